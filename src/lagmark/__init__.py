@@ -1,0 +1,34 @@
+"""Time-dependent Cox and lagged joint models for repeated biomarker and omics measurements."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lagmark.errors import LagmarkError
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `lagmark --help` does not wait for pandas and Numba.
+_HOMES = {
+    "Cohort": "lagmark.cohort",
+    "read": "lagmark.io",
+}
+_MODULES = ("assays", "datasets")
+
+__all__ = ["Cohort", "LagmarkError", "assays", "datasets", "read"]
+
+if TYPE_CHECKING:
+    from lagmark import assays, datasets
+    from lagmark.cohort import Cohort
+    from lagmark.io import read
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"lagmark.{name}")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'lagmark' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
