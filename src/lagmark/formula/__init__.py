@@ -1,0 +1,1 @@
+"""Formulas as data: their syntax, links and terms, and their evaluation to design columns."""

@@ -1,0 +1,83 @@
+"""The rows on which an expression is evaluated: subjects, samples, a table's rows, or chosen times."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats, Ints
+from lagmark.cohort import Cohort
+from lagmark.errors import LagmarkError, did_you_mean
+from lagmark.formula.syntax import TIME, Column, Keyword
+
+
+def _present(values: Floats) -> Floats:
+    return values[~np.isnan(values)]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`typical` picks the values that constants are learnt from; `describe` names a row in a message."""
+
+    size: int
+    column: Callable[[str], Any]
+    describe: Callable[[int], str]
+    time: Floats | None = None
+    typical: Callable[[Floats], Floats] = _present
+
+    def lookup(self, node: Column | Keyword) -> Any:
+        if isinstance(node, Column):
+            return self.column(node.name)
+        if node == TIME and self.time is not None:
+            return self.time
+        raise LagmarkError(f"The keyword `{node.name}` cannot be used here. For a column of that name, use backticks.")
+
+
+def subject_scope(cohort: Cohort) -> Scope:
+    return Scope(cohort.n_subjects, cohort.subject_column, lambda row: f"id {cohort.ids[row]}")
+
+
+def sample_scope(cohort: Cohort, rows: Ints | None = None, first_values: bool = True) -> Scope:
+    """The samples, or some of them. With `first_values`, constants come from each subject's first usable value."""
+    chosen = slice(None) if rows is None else rows
+    subject, time = cohort.samples.subject[chosen], cohort.samples.time[chosen]
+
+    def column(name: str) -> Any:
+        if cohort.role(name) == "subject":
+            return _take(cohort.subject_column(name), subject)
+        return _take(cohort.assay_column(name), chosen)
+
+    def first_of_each_subject(values: Floats) -> Floats:
+        present = ~np.isnan(values)
+        return values[present][np.diff(subject[present], prepend=-1) > 0]
+
+    def describe(row: int) -> str:
+        return f"id {cohort.ids[subject[row]]} at time {time[row]:g}"
+
+    return Scope(len(time), column, describe, time, first_of_each_subject if first_values else _present)
+
+
+def time_scope(time: Floats, owners: Scope | None = None, owner: Ints | None = None) -> Scope:
+    """Chosen times. Columns come from row `owner` of the scope `owners`."""
+
+    def column(name: str) -> Any:
+        if owners is None or owner is None:
+            raise LagmarkError(f"Only functions of time can be used here, not the column '{name}'.")
+        return _take(owners.column(name), owner)
+
+    return Scope(len(time), column, lambda row: f"time {time[row]:g}", time)
+
+
+def table_scope(table: pd.DataFrame) -> Scope:
+    def column(name: str) -> Any:
+        if name not in table.columns:
+            raise LagmarkError(f"The table has no column '{name}'. {did_you_mean(name, table.columns)}")
+        return table[name]
+
+    return Scope(len(table), column, lambda row: f"row {table.index[row]}")
+
+
+def _take(column: Any, rows: Ints | slice) -> Any:
+    return (column.values if isinstance(column, pd.Series) else column)[rows]

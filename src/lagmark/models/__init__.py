@@ -1,0 +1,1 @@
+"""The two estimators. Neither imports the other."""

@@ -1,0 +1,1 @@
+"""Newton's method, quadrature, spline bases and SIMD lanes, on plain arrays."""

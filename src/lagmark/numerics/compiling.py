@@ -1,0 +1,62 @@
+"""How lagmark's Numba code is compiled, cached and announced."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordering sums lets loops vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+
+
+def piece(function: Function) -> Function:
+    """Compile a function that only other compiled functions call. It is cached inside its callers."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    try:
+        dispatcher._cache = _PackageCache(function)
+    except RuntimeError:
+        _say_once("lagmark: no folder is writable for compiled kernels; set NUMBA_CACHE_DIR to compile only once.")
+    return cast(Function, dispatcher)
+
+
+class _PackageCache(caching.FunctionCache):
+    """Numba watches only a kernel's own file, and would serve stale code after a change to one of its pieces."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        folder = Path(self._py_func.__code__.co_filename).parent
+        return super()._index_key(signature, codegen), _digest(folder), _digest(Path(__file__).parent)
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(source for source in sources if b"@piece" in source)).hexdigest()
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class _Announcer(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("lagmark."):
+            _say_once("lagmark: compiling kernels for this machine. This happens once and takes up to a minute.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,102 @@
+"""Newton's method for a log-likelihood with an analytic Hessian."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lagmark.arrays import Floats
+
+_FLAT = 1e-11  # An eigenvalue of the unit-diagonal information below this is no curvature at all.
+_HALVINGS = 30
+
+
+@dataclass(frozen=True)
+class Point:
+    """A log-likelihood and its first two derivatives at θ."""
+
+    theta: Floats
+    loglik: float
+    score: Floats
+    information: Floats
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.loglik + self.score.sum() + self.information.sum()))
+
+
+@dataclass(frozen=True)
+class Step:
+    """The Newton step from a point. `length` is in standard errors; `inverse` leaves out flat directions."""
+
+    change: Floats
+    length: float
+    inverse: Floats
+    concave: bool
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The last point evaluated, the step that remains from it, and how the search ended."""
+
+    point: Point
+    step: Step
+    iterations: int
+    converged: bool
+
+
+def newton_step(point: Point) -> Step:
+    """An ascent step, also where the surface is flat or saddle-shaped."""
+    scale = 1 / np.sqrt(np.maximum(np.abs(point.information.diagonal()), 1e-8))
+    curvature, axes = np.linalg.eigh(point.information * scale * scale[:, None])
+    axes = axes * scale[:, None]
+    slope = point.score @ axes
+    size = np.abs(curvature)
+    reciprocal = (size > _FLAT) / np.maximum(size, _FLAT)
+    along = slope * reciprocal
+    convex = curvature < -1e-6
+    if convex.any():
+        # At a saddle the slope is zero, so push off it by at least a fraction of a standard error.
+        least = np.minimum(0.3 * np.sqrt(reciprocal), 3.0)
+        along = np.where(convex, np.copysign(np.maximum(np.abs(along), least), slope), along)
+    length = float(np.sqrt(along**2 @ size))
+    return Step(axes @ along, length, (axes * reciprocal) @ axes.T, not convex.any())
+
+
+def maximise(
+    evaluate: Callable[[Floats], Point],
+    start: Point,
+    *,
+    tolerance: float,
+    max_iter: int,
+    max_change: float = np.inf,
+    slack: float = 0.0,
+) -> Optimum:
+    """Climb until the next step is shorter than `tolerance` standard errors.
+
+    No coordinate moves by more than `max_change` at once. A step may lose `slack`, the error of an
+    approximate log-likelihood, and still be taken.
+    """
+    point = start
+    for iteration in range(max_iter + 1):
+        step = newton_step(point)
+        if step.length < tolerance or iteration == max_iter:
+            break
+        change = step.change / max(1.0, np.abs(step.change).max() / max_change)
+        better = _backtrack(evaluate, point, change, slack + 1e-13 * abs(point.loglik))
+        if better is None:
+            break
+        point = better
+    return Optimum(point, step, iteration, step.length < tolerance)
+
+
+def _backtrack(evaluate: Callable[[Floats], Point], point: Point, change: Floats, slack: float) -> Point | None:
+    for _ in range(_HALVINGS):
+        trial = evaluate(point.theta + change)
+        if trial.finite and trial.loglik >= point.loglik - slack:
+            return trial
+        # The peak of the parabola through both ends, kept between a tenth and a half of the step.
+        rise = float(point.score @ change)
+        shortfall = point.loglik + rise - trial.loglik if trial.finite else np.inf
+        change = change * min(max(rise / (2 * shortfall), 0.1), 0.5)
+    return None

@@ -1,0 +1,38 @@
+"""B-spline and natural-spline bases. Both continue as straight lines beyond their boundary knots."""
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from lagmark.arrays import Floats
+
+
+def quantile_knots(values: Floats, interior: int) -> Floats:
+    """Boundary knots at the range and up to `interior` more at quantiles; tied quantiles count once."""
+    return np.unique(np.quantile(values, np.linspace(0, 1, interior + 2)))
+
+
+def bspline_basis(x: Floats, knots: Floats, degree: int = 3) -> Floats:
+    """The basis (len(knots) + degree − 1, *x.shape), which sums to 1. `knots` includes both boundaries."""
+    return _evaluate(_bsplines(knots, degree), x, knots)
+
+
+def natural_basis(x: Floats, knots: Floats) -> Floats:
+    """The natural cubic basis (len(knots) − 1, *x.shape), without an intercept: it is 0 at the first knot."""
+    cubic = _bsplines(knots, 3)
+    end_curvature = cubic(knots[[0, -1]], nu=2)[:, 1:]
+    straight_ended = np.linalg.qr(end_curvature.T, mode="complete").Q[:, 2:]
+    return _evaluate(BSpline.construct_fast(cubic.t, cubic.c[:, 1:] @ straight_ended, 3), x, knots)
+
+
+def _bsplines(knots: Floats, degree: int) -> BSpline:
+    padded = np.concatenate([[knots[0]] * degree, knots, [knots[-1]] * degree], dtype=float)
+    return BSpline.construct_fast(padded, np.eye(len(knots) + degree - 1), degree)
+
+
+def _evaluate(spline: BSpline, x: Floats, knots: Floats) -> Floats:
+    inside = np.clip(x, knots[0], knots[-1])
+    values = spline(inside)
+    outside = x != inside
+    if spline.k and outside.any():
+        values[outside] += spline(inside[outside], nu=1) * (x - inside)[outside][:, None]
+    return np.moveaxis(values, -1, 0)

@@ -1,0 +1,1 @@
+"""Frozen results, and the protocols that both estimators meet."""
