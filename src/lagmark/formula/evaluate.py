@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -149,7 +150,7 @@ def _grouped(call: Call, scope: Scope, learnt: Learnt) -> pd.Categorical:
     values = numbers(bound["x"], scope, learnt)
     # Pieces are (a, b], and a value that equals a break but for rounding belongs to the piece that the break ends.
     codes = np.searchsorted(np.add(breaks, 1e-12 * np.abs(breaks)), values)
-    levels = [f"{low} to {high}" for low, high in zip(ends, ends[1:], strict=False)]
+    levels = [f"{low} to {high}" for low, high in pairwise(ends)]
     return pd.Categorical.from_codes(np.where(np.isnan(values), -1, codes), levels)
 
 

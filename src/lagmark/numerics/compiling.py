@@ -12,8 +12,8 @@ from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Reordering sums lets loops vectorise; NaN and infinity keep their meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+# Multiplications may fuse with additions, and no more: the lanes' exp relies on the order of rounding.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
 def piece(function: Function) -> Function:
