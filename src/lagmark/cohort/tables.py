@@ -1,0 +1,76 @@
+"""A user's table, whose columns are found and typed when they are first used."""
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats, Ints
+from lagmark.io.cells import CellRules, as_numbers, distinct_texts, holds_numbers, is_text
+from lagmark.io.names import Names
+
+# A private copy shields a cohort from later edits to the frame, but an omics panel is too large to hold twice.
+MOST_CELLS_COPIED = 1 << 22
+
+
+class Table:
+    """A frame, with the words that errors use for it and the rules for its text cells."""
+
+    def __init__(self, frame: pd.DataFrame, where: str, rules: CellRules, id_column: str | None = None) -> None:
+        self.frame = frame.copy(deep=frame.size <= MOST_CELLS_COPIED)
+        self.frame.index = pd.RangeIndex(len(frame))
+        self.where, self.rules = where, rules
+        self.names = Names(frame.columns.tolist(), where)
+        self._id_column = id_column
+        self._typed: dict[str, pd.Series] = {}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def places(self, rows: Ints) -> list[str]:
+        """How errors name these rows."""
+        name = self._id_column and self.names.find(self._id_column)
+        if not name:
+            return [f"row {row + 1}" for row in rows]
+        return [f"row {row + 1} (id {label})" for row, label in zip(rows, self.frame[name].iloc[rows], strict=True)]
+
+    def listed(self, rows: Ints) -> str:
+        """The first few of these rows, and a count of the rest."""
+        return ", ".join(self.places(rows[:5])) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
+
+    def numbers(self, name: str) -> Floats:
+        """A column as float64, however it is stored."""
+        return as_numbers(self._typed[name] if name in self._typed else self.frame[name], self.rules, self.places)
+
+    def typed(self, name: str) -> pd.Series:
+        """A column as numbers if it holds a quantity, and otherwise as it is but for declared missing marks."""
+        if name not in self._typed:
+            self._typed[name] = self._convert(self.frame[name])
+        return self._typed[name]
+
+    def _convert(self, column: pd.Series) -> pd.Series:
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb" and not self.rules.codes:
+            return column
+        if holds_numbers(column, self.rules):
+            return pd.Series(as_numbers(column, self.rules, self.places), name=column.name, copy=False)
+        if is_text(column) and self.rules.missing:
+            codes, texts = distinct_texts(column)
+            return column.mask(np.array([*(text.casefold() in self.rules.declared for text in texts), True])[codes])
+        return column
+
+    def numeric_names(self) -> list[str]:
+        """The columns that hold quantities."""
+        return [
+            name
+            for name, dtype in zip(self.names.names, self.frame.dtypes, strict=True)
+            if dtype.kind in "iuf" or holds_numbers(self.frame[name], self.rules)
+        ]
+
+
+def same_values(left: pd.Series, right: pd.Series) -> np.ndarray:
+    """Where two aligned columns agree but for rounding; two missing cells agree."""
+    absent = left.isna().to_numpy(), right.isna().to_numpy()
+    if left.dtype.kind in "iufb" and right.dtype.kind in "iufb":
+        a, b = (column.to_numpy(dtype=np.float64, na_value=np.nan) for column in (left, right))
+        equal = np.isclose(a, b, rtol=1e-12, atol=0)
+    else:
+        equal = left.astype(str).to_numpy() == right.astype(str).to_numpy()
+    return np.where(absent[0] | absent[1], absent[0] & absent[1], equal)

@@ -1,0 +1,5 @@
+"""Example cohorts."""
+
+from lagmark.datasets.examples import pbcseq
+
+__all__ = ["pbcseq"]

@@ -1,0 +1,153 @@
+"""From text cells to numbers: missing marks, decimal commas and results beyond a detection limit."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats, Ints
+from lagmark.errors import LagmarkError, first_few, require_choice
+
+MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "nat", "null", ".", "-", "--", "–", "—"})
+# Among words these may be categories ("none" for a drug), so they mean missing only among numbers.
+MISSING_AMONG_NUMBERS = MISSING_MARKS | {"none", "missing", "?"}
+
+_BELOW_LIMIT = {"half": 0.5, "sqrt2": math.sqrt(0.5), "limit": 1.0, "zero": 0.0, "missing": math.nan}
+_BELOW_IN_WORDS = {"half": "half the limit", "sqrt2": "the limit over √2", "limit": "the limit", "zero": "0"}
+_NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE)
+_NUMBER_LIKE = re.compile(r"[<>≤≥=~]*\s*[+−-]?[.,]?\d[\d.,'’\s]*(?:e[+-]?\d+)?\s*%?|[<>]\s*u?l+o[dq]", re.IGNORECASE)
+_BEYOND_LIMIT = re.compile(r"([<≤>≥])=?\s*(.*)")
+_WHOLE = re.compile(r"-?\d+")
+
+Places = Callable[[Ints], list[str]]
+
+
+@dataclass(frozen=True)
+class CellRules:
+    """What the user has declared about text among numbers."""
+
+    missing: tuple[str, ...] = ()
+    detection_limit: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.detection_limit is not None:
+            require_choice("detection_limit", self.detection_limit, _BELOW_LIMIT)
+
+    @cached_property
+    def declared(self) -> frozenset[str]:
+        """The declared marks, as cells are compared with them."""
+        return frozenset(mark.strip().casefold() for mark in self.missing)
+
+    @cached_property
+    def codes(self) -> list[float]:
+        """The declared marks that are numbers, such as -999."""
+        return [float(mark) for mark in self.declared if _NUMBER.fullmatch(mark)]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The detection-limit rule, in words for a summary."""
+        if self.detection_limit is None:
+            return ()
+        if self.detection_limit == "missing":
+            return ("Results beyond a detection limit are treated as missing.",)
+        below = _BELOW_IN_WORDS[self.detection_limit]
+        return (f"Results below a detection limit are taken as {below}, and results above one as the limit.",)
+
+    def is_missing(self, text: str) -> bool:
+        """Whether a cell of a numeric column marks a missing value."""
+        mark = text.casefold()
+        return mark in MISSING_AMONG_NUMBERS or mark in self.declared
+
+    def below(self, limit: Floats | float) -> Floats | float:
+        """What stands for a result below this limit."""
+        return 0.0 if self.detection_limit == "zero" else limit * _BELOW_LIMIT[str(self.detection_limit)]
+
+    def number(self, text: str) -> float | None:
+        """A cell's value: NaN if it is missing, None if it cannot be read."""
+        if self.is_missing(text):
+            return math.nan
+        if _NUMBER.fullmatch(text):
+            return float(text)
+        beyond = _BEYOND_LIMIT.fullmatch(text)
+        if beyond is None or self.detection_limit is None:
+            return None
+        if self.detection_limit == "missing":
+            return math.nan
+        if not _NUMBER.fullmatch(beyond[2]):
+            return 0.0 if self.detection_limit == "zero" and beyond[1] in "<≤" else None
+        return float(self.below(float(beyond[2]))) if beyond[1] in "<≤" else float(beyond[2])
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column is stored as text or as Python objects."""
+    return column.dtype.kind in "OU" and not isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def distinct_texts(column: pd.Series) -> tuple[Ints, list[str]]:
+    """Each cell's position (-1 if null) among the column's distinct texts."""
+    codes, distinct = pd.factorize(column)
+    return codes, [str(value).strip() for value in distinct.tolist()]
+
+
+def holds_numbers(column: pd.Series, rules: CellRules) -> bool:
+    """Whether a column is a quantity, though perhaps stored as text with stray words in it.
+
+    Whole numbers that are stored as text with nothing to force it, or that are padded with zeros, are codes.
+    """
+    if not is_text(column):
+        return column.dtype.kind in "iuf"
+    if pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+        return True
+    codes, texts = distinct_texts(column)
+    if all(_WHOLE.fullmatch(text) for text in texts) or any(
+        text.isdigit() and text[0] == "0" != text for text in texts
+    ):
+        return False
+    cells = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
+    present = np.array([not rules.is_missing(text) for text in texts])
+    numeric = present & [_NUMBER_LIKE.fullmatch(text) is not None and text.count(".") < 2 for text in texts]
+    if not present.any():
+        return True
+    if not any(_NUMBER.fullmatch(text) or "," in text for text, like in zip(texts, numeric, strict=True) if like):
+        return False  # bands such as "<65" and ">=65"
+    return bool(2 * cells[numeric].sum() >= cells[present].sum() or 2 * numeric.sum() > present.sum())
+
+
+def as_numbers(column: pd.Series, rules: CellRules, places: Places) -> Floats:
+    """A column as float64. Text that is neither a number nor declared is refused; `places` names its rows."""
+    if column.dtype.kind in "iufb":
+        plain = isinstance(column.dtype, np.dtype)
+        values = column.to_numpy(dtype=np.float64) if plain else column.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        codes, texts = distinct_texts(column)
+        numbers = [rules.number(text) for text in texts]
+        if None in numbers:
+            rows = np.flatnonzero(np.array([*(number is None for number in numbers), False])[codes])
+            raise LagmarkError(_unreadable(str(column.name), [texts[code] for code in codes[rows]], places(rows[:5])))
+        values = np.array([*numbers, np.nan], dtype=np.float64)[codes]
+    return np.where(np.isin(values, rules.codes), np.nan, values) if rules.codes else values
+
+
+def _unreadable(name: str, cells: list[str], places: list[str]) -> str:
+    shown = ", ".join(f"{cell[:40]!r} in {place}" for cell, place in zip(cells, places, strict=False))
+    more = f" and {len(cells) - len(places):,} more" if len(cells) > len(places) else ""
+    distinct = list(dict.fromkeys(cells))
+    words = [cell for cell in distinct if not _BEYOND_LIMIT.fullmatch(cell)]
+    mends = []
+    if len(words) < len(distinct):
+        mends.append(
+            f"State a rule for results beyond a detection limit with detection_limit= ({first_few(_BELOW_LIMIT)}); "
+            "only 'zero' and 'missing' apply where the cell gives no limit."
+        )
+    if any("," in word and _NUMBER_LIKE.fullmatch(word) for word in words):
+        mends.append("If a comma is the decimal mark, read the file with decimal=','; if not, with decimal='.'.")
+    elif words:
+        mends.append(
+            f"If that means no value, declare it with missing={[word[:40] for word in words[:5]]}. "
+            f"If the column holds categories, read it with text=['{name}'] or give it a categorical type."
+        )
+    return f"The column '{name}' should hold numbers but has {shown}{more}. {' '.join(mends)}"

@@ -1,0 +1,64 @@
+"""Finding a column by name, and comparing codes, whatever their letter case and stray spaces."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from lagmark.errors import LagmarkError, did_you_mean, first_few
+
+_WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
+
+
+def folded(name: object) -> str:
+    """A name without its letter case and stray spaces."""
+    return " ".join(str(name).split()).casefold()
+
+
+def code_key(value: object) -> str:
+    """One spelling for a code, so that 1, 1.0, "1" and True meet, as do "Death" and "death"."""
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    text = folded(value)
+    whole = _WHOLE_WITH_DECIMALS.fullmatch(text)
+    return whole[1] if whole else {"true": "1", "false": "0"}.get(text, text)
+
+
+class Names:
+    """The names of a table's columns. An exact match wins; failing that, the only one equal but for case."""
+
+    def __init__(self, names: Iterable[str], where: str) -> None:
+        self.names, self.where = list(names), where
+        self.exact = set(self.names)
+
+    @cached_property
+    def _by_folded(self) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name in self.names:
+            groups.setdefault(folded(name), []).append(name)
+        return groups
+
+    def find(self, name: str) -> str | None:
+        """The name as the table spells it, or None."""
+        if name in self.exact:
+            return name
+        matches = self._by_folded.get(folded(name), [])
+        if len(matches) > 1:
+            raise LagmarkError(f"'{name}' could be {first_few(map(repr, matches))} in {self.where}. Spell it exactly.")
+        return matches[0] if matches else None
+
+    def require(self, name: str, option: str | None = None) -> str:
+        """The name as the table spells it. `option` is the argument that asked for it."""
+        found = self.find(name)
+        if found is None:
+            mend = f" Name the right one with {option}=." if option else ""
+            raise LagmarkError(f"There is no column '{name}' in {self.where}. {did_you_mean(name, self.names)}{mend}")
+        return found
+
+
+def as_list(value: object) -> list:
+    """An option that takes one value or several, as a list."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
