@@ -11,14 +11,16 @@ __version__ = "0.1.0"
 _HOMES = {
     "Cohort": "lagmark.cohort",
     "read": "lagmark.io",
+    "scan": "lagmark.api.scan",
     "simulate": "lagmark.datasets.simulated",
 }
 _MODULES = ("assays", "datasets")
 
-__all__ = ["Cohort", "LagmarkError", "assays", "datasets", "read", "simulate"]
+__all__ = ["Cohort", "LagmarkError", "assays", "datasets", "read", "scan", "simulate"]
 
 if TYPE_CHECKING:
     from lagmark import assays, datasets
+    from lagmark.api.scan import scan
     from lagmark.cohort import Cohort
     from lagmark.datasets.simulated import simulate
     from lagmark.io import read

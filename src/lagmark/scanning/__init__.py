@@ -1,0 +1,1 @@
+"""One model for each of many features: blocks, workers, checkpoints and the table, for any estimator."""
