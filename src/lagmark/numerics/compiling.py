@@ -21,9 +21,23 @@ def piece(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
+def lean_piece(function: Function) -> Function:
+    """A piece that allocates nothing. It skips reference counting, which is costly for records of many arrays."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return _cached(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing; see `lean_piece`."""
+    return _cached(function, _nrt=False)
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
     try:
         dispatcher._cache = _PackageCache(function)
     except RuntimeError:
@@ -42,7 +56,7 @@ class _PackageCache(caching.FunctionCache):
 @functools.cache
 def _digest(folder: Path) -> str:
     sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(source for source in sources if b"@piece" in source)).hexdigest()
+    return hashlib.sha256(b"".join(source for source in sources if b"piece\n" in source)).hexdigest()
 
 
 @functools.cache

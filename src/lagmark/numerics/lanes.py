@@ -18,7 +18,7 @@ from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 from numba.np.arrayobj import make_array, populate_array
 
-from lagmark.numerics.compiling import piece
+from lagmark.numerics.compiling import lean_piece
 
 WIDTH = 16
 Lanes = Any  # For annotations: the type exists only in compiled code.
@@ -155,6 +155,17 @@ def _lane(typing_context: Any, lanes: Any, index: Any) -> Any:
 
 
 @intrinsic
+def _reduce(typing_context: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        double = ir.DoubleType()
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}f64"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(double, [double, _VECTOR]), name)
+        return builder.call(function, [double(0.0), *values], fastmath=("reassoc",))
+
+    return types.float64(_LANES), emit
+
+
+@intrinsic
 def _as_lanes(typing_context: Any, floats: Any) -> Any:
     """View floats (..., WIDTH) as lanes (...). The view does not keep the floats alive: pass them in from Python."""
     if not (isinstance(floats, types.Array) and floats.layout == "C" and floats.dtype == types.float64):
@@ -180,13 +191,10 @@ lane: Callable[[Lanes, int], float] = _lane
 as_lanes: Callable[[Any], Any] = _as_lanes
 
 
-@piece
+@lean_piece
 def lane_sum(lanes: Lanes) -> float:
     """The sum over the lanes."""
-    total = 0.0
-    for index in range(WIDTH):
-        total += _lane(lanes, index)
-    return total
+    return _reduce(lanes)
 
 
 def lane_zeros(*shape: int) -> Any:
