@@ -1,0 +1,102 @@
+"""An analysis as a TOML file: a command, its options and, where a run wrote it, versions and hashes of the inputs."""
+
+import hashlib
+import os
+import platform
+import tomllib
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lagmark import __version__
+from lagmark.cli.parameters import Settings
+from lagmark.errors import LagmarkError, did_you_mean
+
+LARGEST_FILE = 16 * 2**20
+_LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "numba")
+
+
+def describe(command: str, settings: Settings, folder: Path) -> Settings:
+    """The analysis to be stored in `folder`. Its paths are relative to that folder, so the two can move together."""
+    stored = {name: _stored(value, folder) for name, value in settings.items()}
+    versions = {"lagmark": __version__, "python": platform.python_version()}
+    versions |= {library: metadata.version(library) for library in _LIBRARIES}
+    hashes = {name: _sha256(path) for name, path in settings.items() if isinstance(path, Path) and path.is_file()}
+    return {"command": command, **stored, "provenance": {"versions": versions, "sha256": hashes}}
+
+
+def write_analysis(analysis: Settings, path: Path) -> None:
+    import tomli_w
+
+    from lagmark.io import atomic_path
+
+    with atomic_path(path) as scratch:
+        scratch.write_text(f"# To repeat: lagmark run THIS_FILE --out DIR\n{tomli_w.dumps(analysis)}", encoding="utf-8")
+
+
+def read_analysis(path: Path) -> Settings:
+    if path.stat().st_size > LARGEST_FILE:
+        raise LagmarkError(f"{path} is over {LARGEST_FILE // 2**20} MB, too large for an analysis file.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise LagmarkError(f"{path} is not TOML in UTF-8: {error}.") from error
+
+
+def as_defaults(analysis: Settings, command: click.Command, path: Path) -> Settings:
+    """The analysis's options as if they had been typed, by parameter name."""
+    parameters = {key_of(parameter): parameter for parameter in command.params}
+    defaults = {}
+    for written, value in analysis.items():
+        key = written.replace("-", "_").lower()
+        if key in ("command", "provenance"):
+            continue
+        if key not in parameters:
+            raise LagmarkError(f"{path}: {command.name} has no option '{written}'. {did_you_mean(key, parameters)}")
+        parameter, texts = parameters[key], _as_typed(value)
+        if isinstance(parameter.type, click.Path):
+            texts = [str(path.parent / Path(text).expanduser()) for text in texts]
+        many = parameter.multiple or parameter.nargs != 1
+        if not texts or (len(texts) > 1 and not many):
+            raise LagmarkError(f"{path}: '{written}' takes {'at least ' * many}one value, and has {len(texts)}.")
+        defaults[str(parameter.name)] = texts if many else texts[0]
+    return defaults
+
+
+def changes_since(analysis: Settings, settings: Settings) -> list[str]:
+    """How the inputs and lagmark's version differ from those that a run recorded."""
+    hashes, versions = (_table(_table(analysis, "provenance"), name) for name in ("sha256", "versions"))
+    inputs = {name: path for name, path in settings.items() if name in hashes and isinstance(path, Path)}
+    changes = [f"{path} is not the file that it used" for name, path in inputs.items() if _sha256(path) != hashes[name]]
+    if versions.get("lagmark", __version__) != __version__:
+        changes.append(f"it used lagmark {versions['lagmark']}, and this is {__version__}")
+    return changes
+
+
+def key_of(parameter: click.Parameter) -> str:
+    """A parameter's name in a file: --time-unit is time_unit."""
+    return parameter.opts[0].lstrip("-").replace("-", "_")
+
+
+def _table(parent: Settings, name: str) -> Settings:
+    return parent[name] if isinstance(parent.get(name), dict) else {}
+
+
+def _as_typed(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{name}={text}" for name, values in value.items() for text in _as_typed(values)]
+    return [str(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _stored(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        file, base = value.resolve(), folder.resolve()
+        return Path(os.path.relpath(file, base) if file.anchor == base.anchor else file).as_posix()
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,114 @@
+"""What all commands share: bundled options, the output options, grouped help and errors without tracebacks."""
+
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lagmark.cli.analysis import key_of
+from lagmark.cli.exits import Exit, OverwriteError, tell
+from lagmark.cli.output import Run, print_json
+from lagmark.cli.parameters import Settings, bundle, flag, option
+from lagmark.errors import LagmarkError, UnfitError
+
+RECORD = "analysis.toml"
+# These decide where a run happens and where its results go, and not what they are.
+_UNRECORDED = ("out", "overwrite", "json", "quiet", "save", "n_jobs", "scheduler")
+
+_output_options = bundle(
+    "output",
+    "Output",
+    option("--out", type=click.Path(path_type=Path), metavar="DIR", help="The folder for the results."),
+    flag("--overwrite", "--force", help="Replace earlier results."),
+    flag("--json", "as_json", help="Print one JSON document in place of the summary."),
+    flag("--quiet", help="Print no progress."),
+)
+
+
+class Command(click.Command):
+    """Its function takes a `Run`, then its own parameters, then a dict of the given options for each bundle."""
+
+    def __init__(self, *args: Any, writes: tuple[str, ...], examples: str, resumes: bool, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.writes, self.examples, self.resumes = writes, inspect.cleandoc(examples), resumes
+
+    def settings(self, ctx: click.Context) -> Settings:
+        """The given values that decide the result, by their names in an analysis file."""
+        values = {key_of(parameter): ctx.params[str(parameter.name)] for parameter in self.params}
+        return {key: value for key, value in values.items() if _given(value) and key not in _UNRECORDED}
+
+    def invoke(self, ctx: click.Context) -> int:
+        arguments = self._bundled(ctx.params)
+        output = arguments.pop("output")
+        try:
+            run = Run(str(self.name), self.settings(ctx), self.writes, **output)
+            run.check_destination(self.resumes)
+            assert self.callback is not None
+            self.callback(run, **arguments)
+            return run.finish()
+        except BrokenPipeError:
+            raise
+        except (LagmarkError, OSError, MemoryError) as error:
+            return fail(error, output.get("as_json", False), self._translation(str(error)))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.params:
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                groups.setdefault(getattr(parameter, "heading", "") or "Options", []).append(record)
+        with formatter.section("Examples"):
+            formatter.write("".join(f"  {line}\n" for line in self.examples.splitlines()))
+        for heading, records in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+    def _bundled(self, values: Settings) -> Settings:
+        arguments: Settings = {}
+        for parameter in self.params:
+            name = str(parameter.name)
+            if group := getattr(parameter, "bundle", ""):
+                arguments.setdefault(group, {}).update({name: values[name]} if _given(values[name]) else {})
+            else:
+                arguments[name] = values[name]
+        return arguments
+
+    def _translation(self, message: str) -> str:
+        """The library's messages name Python's options. This gives the command's names for them."""
+        keys = [key_of(parameter) for parameter in self.params if isinstance(parameter, click.Option)]
+        pairs = []
+        for name in dict.fromkeys(re.findall(r"(?<![\w(,-])(?<!, )([a-z][a-z_0-9]*)=", message)):
+            matches = [name] if name in keys else [key for key in keys if key.endswith(f"s_{name}")]
+            if matches:
+                pairs.append(f"{name}= is " + " or ".join(f"--{key.replace('_', '-')}" for key in matches))
+        return f"\nOn the command line, {'; '.join(pairs)}." if pairs else ""
+
+
+def command(
+    name: str, *, writes: tuple[str, ...], examples: str, record: str = RECORD, resumes: bool = False
+) -> Callable[..., Command]:
+    """Make a command that, given --out, always writes these files and the record of its analysis."""
+
+    def decorate(function: Callable[..., None]) -> Command:
+        own = vars(function).pop("__click_params__", [])
+        _output_options(function)
+        vars(function)["__click_params__"] += own  # Click lists them in reverse, so the output options come last.
+        return click.command(name, cls=Command, writes=(*writes, record), examples=examples, resumes=resumes)(function)
+
+    return decorate
+
+
+def fail(error: Exception, as_json: bool, hint: str = "") -> int:
+    code = Exit.NO_FIT if isinstance(error, UnfitError) else Exit.BAD_INPUT
+    code = Exit.WOULD_OVERWRITE if isinstance(error, OverwriteError) else code
+    message = "There is not enough memory for this run." if isinstance(error, MemoryError) else str(error)
+    tell(f"error: {message}{hint}")
+    if as_json:
+        print_json({"error": message, "exit_code": int(code)})
+    return int(code)
+
+
+def _given(value: object) -> bool:
+    return value is not None and value != ()

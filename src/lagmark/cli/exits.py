@@ -1,0 +1,26 @@
+"""Exit codes, and what goes to the standard error stream."""
+
+from enum import IntEnum
+
+import click
+
+from lagmark.errors import LagmarkError
+
+
+class Exit(IntEnum):
+    OK = 0
+    BAD_INPUT = 2
+    NO_FIT = 3
+    WOULD_OVERWRITE = 4
+    AUDIT_FAILED = 5
+    INTERRUPTED = 130
+
+
+class OverwriteError(LagmarkError):
+    """The run would replace files that it was not told to replace."""
+
+
+def tell(message: str) -> None:
+    """Messages may quote the data, so control characters are spelt out."""
+    safe = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+    click.echo(f"lagmark: {safe}", err=True)

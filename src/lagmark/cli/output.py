@@ -1,0 +1,138 @@
+"""What a run prints and writes. Nothing is written until all of it has been computed."""
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lagmark.cli.analysis import describe, read_analysis, write_analysis
+from lagmark.cli.exits import Exit, OverwriteError, tell
+from lagmark.cli.parameters import Settings
+from lagmark.errors import LagmarkError, first_few
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+
+
+class Run:
+    """One run of a command. `writes` names the files that it always writes, the record of the analysis last.
+
+    If the only other file is a table, `out` may name that table in place of a folder.
+    """
+
+    def __init__(
+        self,
+        command: str,
+        settings: Settings,
+        writes: tuple[str, ...],
+        out: Path | None = None,
+        overwrite: bool = False,
+        as_json: bool = False,
+        quiet: bool = False,
+    ) -> None:
+        self.command, self.settings, self.writes = command, settings, writes
+        self.folder, self.overwrite, self.as_json, self.quiet = out, overwrite, as_json, quiet
+        self.exit_code = Exit.OK
+        self.repeats = False  # Whether the folder holds the results of this very analysis.
+        self._renamed: dict[str, str] = {}
+        self._texts: list[str] = []
+        self._content: Settings = {}
+        self._writers: dict[Path, Callable[[Path], object]] = {}
+        if out is not None and out.name.lower().endswith(_TABLE_SUFFIXES) and len(writes) == 2:
+            self.folder, self._renamed = out.parent, {writes[0]: out.name, writes[1]: f"{out.name}.toml"}
+        elif out is not None and (out.is_file() or out.name.lower().endswith((*_TABLE_SUFFIXES, ".html"))):
+            raise LagmarkError(f"--out takes a folder, and {out} names a file. Give a folder for the results.")
+
+    @cached_property
+    def analysis(self) -> Settings:
+        assert self.folder is not None
+        return describe(self.command, self.settings, self.folder)
+
+    def path(self, name: str) -> Path:
+        assert self.folder is not None
+        return self.folder / self._renamed.get(name, name)
+
+    def check_destination(self, resumes: bool) -> None:
+        """Refuse before the work, and not after it, where results would be lost."""
+        if self.folder is None:
+            return
+        record = self.path(self.writes[-1])
+        self.repeats = resumes and record.is_file() and read_analysis(record) == self.analysis
+        self.protect(map(self.path, self.writes))
+
+    def protect(self, paths: Iterable[Path]) -> None:
+        existing = [path for path in paths if path.exists()]
+        inputs = [path for path in self.settings.values() if isinstance(path, Path)]
+        for path in existing:
+            if any(map(path.samefile, inputs)):
+                raise OverwriteError(f"{path} is an input of this run, so it is not replaced. Write somewhere else.")
+        if existing and not (self.overwrite or self.repeats):
+            raise OverwriteError(
+                f"Earlier results are in the way: {first_few(existing)}. Write somewhere else, or add --overwrite."
+            )
+
+    def progress(self, message: str) -> None:
+        if not self.quiet:
+            tell(message)
+
+    def show(self, text: object) -> None:
+        self._texts.append(str(text))
+
+    def facts(self, **facts: Any) -> None:
+        """Entries of the --json output."""
+        self._content |= facts
+
+    def table(self, name: str, frame: "pd.DataFrame", in_json: bool = True) -> None:
+        """A table for the folder, as `name`.csv, and for the --json output."""
+        from lagmark.io import write_table
+
+        if in_json:
+            self._content[name] = frame
+        self.file(f"{name}.csv", lambda path: write_table(frame, path))
+
+    def file(self, name: str, write: Callable[[Path], object]) -> None:
+        if self.folder is not None:
+            self._writers[self.path(name)] = write
+
+    def file_at(self, path: Path, write: Callable[[Path], object]) -> None:
+        if path.resolve() in map(Path.resolve, self._writers):
+            raise LagmarkError(f"This run writes {path} already. Choose another name.")
+        self._writers[path] = write
+
+    def finish(self) -> int:
+        self.file(self.writes[-1], lambda path: write_analysis(self.analysis, path))
+        self.protect(self._writers)
+        for path, write in self._writers.items():
+            write(path)
+        if self.as_json:
+            print_json({"command": self.command, **self._content, "files": list(self._writers)})
+        else:
+            click.echo("\n\n".join(self._texts))
+        if self._writers:
+            self.progress(f"wrote {first_few(self._writers, 20)}")
+        return int(self.exit_code)
+
+
+def print_json(content: Settings) -> None:
+    click.echo(json.dumps(_plain(content), allow_nan=False, default=str))
+
+
+def _plain(value: Any) -> Any:
+    """Values that JSON can hold. A table is a list of rows, and a number that is not finite is null."""
+    if hasattr(value, "columns"):
+        named = any(name is not None and name not in value.columns for name in value.index.names)
+        frame = value.reset_index() if named else value
+        value = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
