@@ -14,6 +14,7 @@ from lagmark.cohort.features import FeatureStore, in_blocks
 from lagmark.cohort.subjects import Columns
 from lagmark.cohort.tables import Table
 from lagmark.io.cells import CellRules
+from lagmark.io.headers import UNNAMED
 
 ASSAYS = "the assay table"
 
@@ -41,21 +42,31 @@ class AssayTable:
 
     def feature_names(self, columns: Columns) -> list[str]:
         """The stored features and, in a wide table, the numeric columns that have no fixed meaning."""
-        stored = self.store.names if self.store else []
         if not self.wide:
-            return stored
-        fixed = {self.sheet.names.find(name) for name in (columns.id, columns.time, columns.available) if name}
-        return [*stored, *(name for name in self.sheet.numeric_names() if name not in fixed)]
+            return self.store.names if self.store else []
+        return self.numeric_names([name for name in (columns.id, columns.time, columns.available) if name])
+
+    def numeric_names(self, but: Sequence[str]) -> list[str]:
+        """The numeric columns, less these and any row numbers that were saved with the table."""
+        fixed = {self.sheet.names.find(name) for name in but}
+        in_sheet = (name for name in self.sheet.numeric_names() if name not in fixed and not UNNAMED.fullmatch(name))
+        return [*(self.store.names if self.store else ()), *in_sheet]
 
     def read(self, names: Sequence[str], rows: Ints) -> Floats:
         """The numbers in these columns and rows, as (len(names), len(rows))."""
+        block = self._read(names, rows)
+        if self.sheet.rules.codes:
+            block[np.isin(block, self.sheet.rules.codes)] = np.nan
+        return block
+
+    def _read(self, names: Sequence[str], rows: Ints) -> Floats:
         in_store = np.array([name in self.stored for name in names], dtype=bool)
         if self.store and in_store.all():
             return self.store.read(names, rows)
         block = np.empty((len(names), len(rows)))
         if self.store and in_store.any():
             block[in_store] = self.store.read([name for name in names if name in self.stored], rows)
-        for position in np.flatnonzero(~in_store):
+        for position in np.flatnonzero(~in_store).tolist():
             # "clip" only spares NumPy a buffered copy: the rows are in range.
             np.take(self.sheet.numbers(names[position]), rows, out=block[position], mode="clip")
         return block

@@ -83,7 +83,7 @@ class Cohort:
         _check_outcome_options(exit, event, event_values)
         rules = CellRules(tuple(map(str, as_list(missing))), detection_limit)
         asked = Columns(id, time, exit, event, entry, available)
-        subject_table, assay_table = open_tables(subjects, assays, asked, rules)
+        subject_table, assay_table = open_tables(subjects, assays, asked, rules, time_zero, as_list(features))
         self.columns = as_spelt(asked, subject_table, assay_table.sheet)
         clock = Clock(subject_table, time_zero, time_unit, date_format)
         follow_up = read_follow_up(subject_table, self.columns, event_values, clock)
@@ -104,6 +104,7 @@ class Cohort:
         )
         if features is not None:
             self._variables = self._variables.choosing(as_list(features))
+        self._variables.refuse_stray_text()
 
     @property
     def subjects(self) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from lagmark.arrays import Ints
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io.names import as_list, code_key
 
-SINGLE_CAUSE = ("event",)
+SINGLE_CAUSE: tuple[str, ...] = ("event",)
 _MEANS_CENSORED = re.compile(r"cnsr|censor|(?<![a-z])cens(?![a-z])", re.IGNORECASE)
 
 

@@ -52,3 +52,31 @@ class OverlaidStore:
         if self._beneath is None or self._own.issuperset(names):
             return self._block.read(names, self._place[rows])
         return np.concatenate([(self if name in self._own else self._beneath).read([name], rows) for name in names])
+
+
+class LongStore:
+    """Features as a list of (feature, row, value), which stays small when most samples have few of them."""
+
+    def __init__(self, names: list[str], feature: Ints, row: Ints, value: Floats, sheet_length: int) -> None:
+        order = np.argsort(feature, kind="stable")
+        bounds = np.searchsorted(feature[order], np.arange(len(names) + 1))
+        self.names, self._row, self._value, self._sheet_length = names, row[order], value[order], sheet_length
+        self._span = {name: slice(*bounds[position : position + 2]) for position, name in enumerate(names)}
+
+    def read(self, names: Sequence[str], rows: Ints) -> Floats:
+        block = np.empty((len(names), len(rows)))
+        for out, name in zip(block, names, strict=True):
+            column = np.full(self._sheet_length, np.nan)
+            column[self._row[self._span[name]]] = self._value[self._span[name]]
+            out[:] = column[rows]
+        return block
+
+
+class RowsOfStore:
+    """A store seen through a choice of its rows."""
+
+    def __init__(self, store: FeatureStore, rows: Ints) -> None:
+        self.names, self._store, self._rows = store.names, store, rows
+
+    def read(self, names: Sequence[str], rows: Ints) -> Floats:
+        return self._store.read(names, self._rows[rows])

@@ -26,11 +26,16 @@ def _label(value: object) -> int | str:
     return str(value).strip()
 
 
-def require_keys(ids: pd.Index, name: str, where: str, mend: str) -> None:
-    """Refuse ids that are missing or repeated."""
+def require_present(ids: pd.Index, name: str, where: str) -> None:
+    """Refuse ids that are missing."""
     if ids.hasnans:
         rows = first_few(np.flatnonzero(ids.isna()) + 1)
         raise LagmarkError(f"'{name}' is missing in row {rows} of {where}. Fill it in or remove those rows.")
+
+
+def require_keys(ids: pd.Index, name: str, where: str, mend: str) -> None:
+    """Refuse ids that are missing or repeated."""
+    require_present(ids, name, where)
     if not ids.is_unique:
         repeated = first_few(ids[ids.duplicated()].unique())
         raise LagmarkError(f"'{name}' is repeated in {where}: {repeated}. {mend}")

@@ -60,6 +60,8 @@ def join_samples(assays: AssayTable, columns: Columns, follow_up: FollowUp, kept
             usable[rows] = False
             left_out.append(Exclusion("samples", int(rows.sum()), reason, first_ids(ids[rows].dropna().unique())))
 
+    if ids.dtype == object:
+        leave_out(np.array(ids.isna()), "no subject id")
     leave_out(owner < 0, "subject not in the subject table")
     leave_out(subject < 0, "subject has no follow-up")
     time = clock.read(sheet, columns.time, owner)

@@ -70,7 +70,7 @@ def read_follow_up(table: Table, columns: Columns, event_values: Any, clock: Clo
     entry = np.zeros(len(ids)) if columns.entry is None else _required_times(table, columns.entry, ids, clock)
     exit = np.full(len(ids), np.inf) if columns.exit is None else _required_times(table, columns.exit, ids, clock)
     tolerance = time_tolerance(entry, exit)
-    both = np.concatenate((entry, exit), dtype=np.float64) if columns.entry else exit.astype(np.float64)
+    both: Floats = np.concatenate((entry, exit), dtype=np.float64) if columns.entry else exit.astype(np.float64)
     both[np.abs(both) <= tolerance] = 0.0
     both = merge_ties(both, tolerance)
     entry, exit = (both[: len(ids)] if columns.entry else entry), both[-len(ids) :]

@@ -1,10 +1,12 @@
 """A user's table, whose columns are found and typed when they are first used."""
 
+from collections.abc import Container
+
 import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Floats, Ints
-from lagmark.io.cells import CellRules, as_numbers, distinct_texts, holds_numbers, is_text
+from lagmark.io.cells import CellRules, as_numbers, holds_numbers, is_measured
 from lagmark.io.names import Names
 
 # A private copy shields a cohort from later edits to the frame, but an omics panel is too large to hold twice.
@@ -51,18 +53,22 @@ class Table:
             return column
         if holds_numbers(column, self.rules):
             return pd.Series(as_numbers(column, self.rules, self.places), name=column.name, copy=False)
-        if is_text(column) and self.rules.missing:
-            codes, texts = distinct_texts(column)
-            return column.mask(np.array([*(text.casefold() in self.rules.declared for text in texts), True])[codes])
-        return column
+        return column.mask(self.rules.declared_cells(column)) if self.rules.missing else column
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether a column is a quantity."""
+        return holds_numbers(self.frame[name], self.rules)
 
     def numeric_names(self) -> list[str]:
         """The columns that hold quantities."""
-        return [
-            name
-            for name, dtype in zip(self.names.names, self.frame.dtypes, strict=True)
-            if dtype.kind in "iuf" or holds_numbers(self.frame[name], self.rules)
-        ]
+        typed = zip(self.names.names, self.frame.dtypes, strict=True)
+        return [name for name, dtype in typed if dtype.kind in "iuf" or self.holds_numbers(name)]
+
+    def refuse_stray_text(self, names: Container[str]) -> None:
+        """Convert those of these columns that are measurements stored as text, so that a fault shows at once."""
+        for name, dtype in zip(self.names.names, self.frame.dtypes, strict=True):
+            if dtype.kind in "OU" and name in names and self.holds_numbers(name) and is_measured(self.frame[name]):
+                self.typed(name)
 
 
 def same_values(left: pd.Series, right: pd.Series) -> np.ndarray:

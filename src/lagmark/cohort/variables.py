@@ -57,6 +57,12 @@ class Variables:
         chosen = [self._assay_names.require(name, "features") for name in features]
         return replace(self, chosen=list(dict.fromkeys(chosen)))
 
+    def refuse_stray_text(self) -> None:
+        """Refuse text among a wide table's measurements now, rather than halfway through a scan."""
+        if self.assays.wide:
+            labels = {self.assays.sheet.names.find(self.columns.id), self.columns.time, self.columns.available}
+            self.assays.sheet.refuse_stray_text(set(self.chosen or self.assays.sheet.names.exact) - labels)
+
     def role(self, name: str) -> Literal["subject", "assay"]:
         """Whether a name is fixed for each subject or measured on samples."""
         name = self.names.require(name)

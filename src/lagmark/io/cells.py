@@ -5,16 +5,17 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from lagmark.arrays import Floats, Ints
+from lagmark.arrays import Flags, Floats, Ints
 from lagmark.errors import LagmarkError, first_few, require_choice
 
-MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "nat", "null", ".", "-", "--", "–", "—"})
-# Among words these may be categories ("none" for a drug), so they mean missing only among numbers.
-MISSING_AMONG_NUMBERS = MISSING_MARKS | {"none", "missing", "?"}
+MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "#na", "n.a.", "<na>", "nan", "nat", "null", "."})
+# Among words these may be categories ("none" for a drug, "-" for a test), so they mean missing only among numbers.
+MISSING_AMONG_NUMBERS = MISSING_MARKS | {"none", "missing", "?", "-", "--", "–", "—"}
 
 _BELOW_LIMIT = {"half": 0.5, "sqrt2": math.sqrt(0.5), "limit": 1.0, "zero": 0.0, "missing": math.nan}
 _BELOW_IN_WORDS = {"half": "half the limit", "sqrt2": "the limit over √2", "limit": "the limit", "zero": "0"}
@@ -22,6 +23,9 @@ _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity
 _NUMBER_LIKE = re.compile(r"[<>≤≥=~]*\s*[+−-]?[.,]?\d[\d.,'’\s]*(?:e[+-]?\d+)?\s*%?|[<>]\s*u?l+o[dq]", re.IGNORECASE)
 _BEYOND_LIMIT = re.compile(r"([<≤>≥])=?\s*(.*)")
 _WHOLE = re.compile(r"-?\d+")
+_FEW_MARKS = 3  # so few distinct words among decimals are marks, however many cells they fill
+_PADDED = re.compile(r"0\d+")
+_MEASURED = re.compile(r"[<>≤≥]|[+-]?\d*[.,]\d")
 
 Places = Callable[[Ints], list[str]]
 
@@ -62,9 +66,17 @@ class CellRules:
         mark = text.casefold()
         return mark in MISSING_AMONG_NUMBERS or mark in self.declared
 
-    def below(self, limit: Floats | float) -> Floats | float:
-        """What stands for a result below this limit."""
-        return 0.0 if self.detection_limit == "zero" else limit * _BELOW_LIMIT[str(self.detection_limit)]
+    def declared_cells(self, column: pd.Series) -> Flags:
+        """Which cells hold a declared mark."""
+        if column.dtype.kind in "iuf":
+            return column.isin(self.codes).to_numpy(dtype=bool)
+        codes, texts = distinct_texts(column)
+        return np.array([*(text.casefold() in self.declared for text in texts), False])[codes]
+
+    @property
+    def share_of_limit(self) -> float:
+        """The share of a detection limit that stands for a result below it."""
+        return _BELOW_LIMIT[str(self.detection_limit)]
 
     def number(self, text: str) -> float | None:
         """A cell's value: NaN if it is missing, None if it cannot be read."""
@@ -79,7 +91,7 @@ class CellRules:
             return math.nan
         if not _NUMBER.fullmatch(beyond[2]):
             return 0.0 if self.detection_limit == "zero" and beyond[1] in "<≤" else None
-        return float(self.below(float(beyond[2]))) if beyond[1] in "<≤" else float(beyond[2])
+        return float(beyond[2]) * (self.share_of_limit if beyond[1] in "<≤" else 1.0)
 
 
 def is_text(column: pd.Series) -> bool:
@@ -103,18 +115,31 @@ def holds_numbers(column: pd.Series, rules: CellRules) -> bool:
     if pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
         return True
     codes, texts = distinct_texts(column)
-    if all(_WHOLE.fullmatch(text) for text in texts) or any(
-        text.isdigit() and text[0] == "0" != text for text in texts
-    ):
+    if all(map(_WHOLE.fullmatch, texts)) or any(map(_PADDED.fullmatch, texts)):
         return False
-    cells = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
     present = np.array([not rules.is_missing(text) for text in texts])
     numeric = present & [_NUMBER_LIKE.fullmatch(text) is not None and text.count(".") < 2 for text in texts]
     if not present.any():
         return True
-    if not any(_NUMBER.fullmatch(text) or "," in text for text, like in zip(texts, numeric, strict=True) if like):
-        return False  # bands such as "<65" and ">=65"
+    if not any(map(_NUMBER.fullmatch, compress(texts, numeric))):
+        first = {text[0] for text in compress(texts, numeric)}
+        is_banded = first & set("<≤") and first & set(">≥")  # groups such as "<65" and ">=65"
+        return bool(np.all(numeric == present)) and not is_banded
+    if np.count_nonzero(present & ~numeric) <= _FEW_MARKS and any(map(_MEASURED.match, compress(texts, numeric))):
+        return True
+    cells = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
     return bool(2 * cells[numeric].sum() >= cells[present].sum() or 2 * numeric.sum() > present.sum())
+
+
+def is_measured(column: pd.Series) -> bool:
+    """Whether a text column has a decimal or a detection limit in it, which no column of codes would."""
+    return any(map(_MEASURED.match, distinct_texts(column)[1]))
+
+
+def beyond_limit(column: pd.Series) -> Flags:
+    """Which cells give a result as below or above a limit."""
+    codes, texts = distinct_texts(column)
+    return np.array([*(_BEYOND_LIMIT.fullmatch(text) is not None for text in texts), False])[codes]
 
 
 def as_numbers(column: pd.Series, rules: CellRules, places: Places) -> Floats:
@@ -144,10 +169,10 @@ def _unreadable(name: str, cells: list[str], places: list[str]) -> str:
             "only 'zero' and 'missing' apply where the cell gives no limit."
         )
     if any("," in word and _NUMBER_LIKE.fullmatch(word) for word in words):
-        mends.append("If a comma is the decimal mark, read the file with decimal=','; if not, with decimal='.'.")
+        mends.append("If a comma is the decimal mark, read the file with lagmark.read(decimal=',').")
     elif words:
         mends.append(
             f"If that means no value, declare it with missing={[word[:40] for word in words[:5]]}. "
-            f"If the column holds categories, read it with text=['{name}'] or give it a categorical type."
+            f"If the column holds categories, say so with read(text=['{name}']) or give it a categorical type."
         )
     return f"The column '{name}' should hold numbers but has {shown}{more}. {' '.join(mends)}"

@@ -1,0 +1,99 @@
+"""Long tables: one row for each sample and feature."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats, Ints
+from lagmark.assays.sheets import SHEET, SampleSheet, annotate, feature_names
+from lagmark.cohort.assay_table import ASSAYS, AssaySource, AssayTable
+from lagmark.cohort.exclusions import Exclusion
+from lagmark.cohort.features import LongStore
+from lagmark.cohort.groups import constant_columns, first_rows, numbered
+from lagmark.cohort.identifiers import as_ids, require_present
+from lagmark.cohort.subjects import Columns
+from lagmark.cohort.tables import Table
+from lagmark.errors import LagmarkError
+from lagmark.io import as_frame
+from lagmark.io.cells import CellRules, as_numbers, beyond_limit
+
+# CDISC leaves the numeric result empty when the text result is "<0.5".
+_TEXT_RESULTS = {"AVAL": ("AVALC", "LBSTRESC"), "LBSTRESN": ("LBSTRESC",)}
+
+
+@dataclass(frozen=True)
+class LongAssays(AssaySource):
+    """See `lagmark.assays.long`."""
+
+    source: Any
+    feature: str
+    value: str
+    samples: Any = None
+    key: str | None = None
+    annotations: Any = None
+
+    def tabulate(self, columns: Columns, rules: CellRules) -> AssayTable:
+        keys = [name for name in (columns.id, self.feature, self.key) if name]
+        table = Table(as_frame(self.source, keys, rules), ASSAYS, rules, columns.id)
+        sheet = None if self.samples is None else SampleSheet.open(self.samples, str(self.key), columns, rules)
+        return self.pivot(table, results(table, table.names.require(self.value, "value")), sheet, columns)
+
+    def pivot(self, table: Table, values: Floats, sheet: SampleSheet | None, columns: Columns) -> AssayTable:
+        """One row a sample, from the long table and its results as numbers."""
+        frame, feature_column = table.frame, table.names.require(self.feature, "feature")
+        labels = feature_names(frame[feature_column])
+        require_present(labels, feature_column, table.where)
+        feature, distinct = pd.factorize(labels)
+        names, identity = distinct.tolist(), self._identity(table, columns, sheet is not None)
+        sample = _split_replicates(numbered(*(frame[name] for name in identity)), feature)
+        others = [name for name in frame if name not in (feature_column, table.names.find(self.value), *identity)]
+        of_feature = constant_columns(frame, others, feature)
+        of_sample = constant_columns(frame, [name for name in others if name not in of_feature], sample)
+        own = frame[of_feature].take(first_rows(feature)).dropna(axis="columns", how="all")
+        samples = frame[[*identity, *of_sample]].take(first_rows(sample))
+        left_out: tuple[Exclusion, ...] = ()
+        place = np.arange(len(samples))
+        if sheet is not None:
+            samples, place, left_out = _joined(samples, identity[0], sheet)
+        kept = place[sample] >= 0
+        return AssayTable(
+            Table(samples, ASSAYS if sheet is None else SHEET, table.rules, columns.id),
+            LongStore(names, feature[kept], place[sample][kept], values[kept], len(samples)),
+            annotations=annotate(names, own, self.annotations, self.feature),
+            left_out=left_out,
+        )
+
+    def _identity(self, table: Table, columns: Columns, has_sheet: bool) -> list[str]:
+        """The columns that together tell one sample from another."""
+        asked = {"key": self.key} if has_sheet else {"key": self.key, "id": columns.id, "time": columns.time}
+        names = [table.names.require(name, option) for option, name in asked.items() if name]
+        available = columns.available and table.names.find(columns.available)  # it may differ by feature
+        return list(dict.fromkeys([*names, available] if available else names))
+
+
+def results(table: Table, value: str) -> Floats:
+    """The value column as numbers, with any result beyond a detection limit taken from the text column beside it."""
+    if len(table) == 0:
+        raise LagmarkError(f"There are no rows in {table.where}.")
+    values = table.numbers(value).copy()
+    for name in filter(None, map(table.names.find, _TEXT_RESULTS.get(value.upper(), ()))):
+        censored = np.isnan(values) & beyond_limit(table.frame[name])
+        values[censored] = as_numbers(table.frame[name].where(censored), table.rules, table.places)[censored]
+    return values
+
+
+def _split_replicates(sample: Ints, feature: Ints) -> Ints:
+    """Renumber the samples so that a second result for a feature belongs to a second sample."""
+    cell = pd.Series(sample * (feature.max() + 1) + feature)
+    return sample if cell.is_unique else numbered(sample, cell.groupby(cell).cumcount())
+
+
+def _joined(samples: pd.DataFrame, key: str, sheet: SampleSheet) -> tuple[pd.DataFrame, Ints, tuple[Exclusion, ...]]:
+    """The sheet's row for each matched sample, each sample's place among those (or -1), and the account of the rest."""
+    rows, left_out = sheet.match(as_ids(samples[key]), ASSAYS)
+    matched = rows >= 0
+    extra = samples[matched].drop(columns=[key, *sheet.frame.columns], errors="ignore")
+    parts = [part.reset_index(drop=True) for part in (sheet.frame.take(rows[matched]), extra)]
+    return pd.concat(parts, axis="columns"), np.where(matched, np.cumsum(matched) - 1, -1), left_out
