@@ -14,6 +14,7 @@ from lagmark.cohort import Cohort
 from lagmark.cohort.fingerprints import content_hash
 from lagmark.errors import LagmarkError, did_you_mean, require_choice
 from lagmark.formula.hazard import Vocabulary, hazard_formula
+from lagmark.numerics.cores import check_n_jobs
 from lagmark.scanning.checkpoint import Checkpoint
 from lagmark.scanning.cluster import check_client
 from lagmark.scanning.engine import run_scan
@@ -21,7 +22,6 @@ from lagmark.scanning.job import Job
 from lagmark.scanning.multiplicity import ADJUSTMENTS
 from lagmark.scanning.plan import chosen_features, formulas_by_lag
 from lagmark.scanning.skew import reads_untransformed
-from lagmark.scanning.threads import check_n_jobs
 
 # Each model's scanner and public fit. Only the chosen model is imported, and with it its kernels.
 _SCANNERS = {"cox": "lagmark.models.cox.scanner:CoxScanner", "joint": "lagmark.models.joint.scanner:JointScanner"}

@@ -10,8 +10,8 @@ from typing import Any
 from lagmark.arrays import Floats
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError
+from lagmark.numerics.cores import worker_count
 from lagmark.scanning.job import Fits, Job
-from lagmark.scanning.threads import worker_count
 
 # A block of values is meant to travel inside its task: the scheduler can then rerun it when a worker dies.
 _LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
