@@ -10,16 +10,18 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `lagmark --help` does not wait for pandas and Numba.
 _HOMES = {
     "Cohort": "lagmark.cohort",
+    "cox": "lagmark.api.cox",
     "read": "lagmark.io",
     "scan": "lagmark.api.scan",
     "simulate": "lagmark.datasets.simulated",
 }
 _MODULES = ("assays", "datasets")
 
-__all__ = ["Cohort", "LagmarkError", "assays", "datasets", "read", "scan", "simulate"]
+__all__ = ["Cohort", "LagmarkError", "assays", "cox", "datasets", "read", "scan", "simulate"]
 
 if TYPE_CHECKING:
     from lagmark import assays, datasets
+    from lagmark.api.cox import cox
     from lagmark.api.scan import scan
     from lagmark.cohort import Cohort
     from lagmark.datasets.simulated import simulate

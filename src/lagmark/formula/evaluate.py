@@ -68,7 +68,7 @@ def interact(factors: Iterable[Columns]) -> Columns:
     """Every product of one column from each factor; the first factor varies fastest."""
     product, *others = factors
     for other in others:
-        values = (other.values[:, None] * product.values).reshape(-1, product.values.shape[1])
+        values = np.concatenate(other.values[:, None] * product.values)
         names = tuple(f"{left}:{right}" for right in other.names for left in product.names)
         product = Columns(values, names, ("per 1 of this product",) * len(names))
     return product

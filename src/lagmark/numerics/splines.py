@@ -16,6 +16,11 @@ def bspline_basis(x: Floats, knots: Floats, degree: int = 3) -> Floats:
     return _evaluate(_bsplines(knots, degree), x, knots)
 
 
+def bspline_integrals(x: Floats, knots: Floats, degree: int = 3) -> Floats:
+    """The integral of each basis function from the first knot to x, which lies within the knots."""
+    return np.moveaxis(_bsplines(knots, degree).antiderivative()(x), -1, 0)
+
+
 def natural_basis(x: Floats, knots: Floats) -> Floats:
     """The natural cubic basis (len(knots) − 1, *x.shape), without an intercept: it is 0 at the first knot."""
     cubic = _bsplines(knots, 3)

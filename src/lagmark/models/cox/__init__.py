@@ -1,0 +1,1 @@
+"""The time-dependent Cox model: design, partial likelihood, fit and diagnostics."""

@@ -1,0 +1,211 @@
+"""Rows mapped to their ranges of event times. The symbols are those of docs/methods-cox.md."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lagmark.arrays import Flags, Floats, Ints
+from lagmark.cohort import merge_ties
+from lagmark.cohort.steps import owned
+from lagmark.cohort.steps_visits import run_starts
+from lagmark.numerics.compiling import kernel
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Row i is in the risk sets first[i] ≤ k < last[i]. `events` are the rows that end in one, in order of k."""
+
+    first: Ints
+    last: Ints
+    events: Ints
+    n_times: int
+
+    @cached_property
+    def event_time(self) -> Ints:
+        """Each event's k."""
+        return self.last[self.events] - 1
+
+    @cached_property
+    def tie_starts(self) -> Ints:
+        """Where the events of each k begin among `events`."""
+        return np.flatnonzero(run_starts(self.event_time))
+
+    @cached_property
+    def tie_sizes(self) -> Ints:
+        return np.diff(self.tie_starts, append=len(self.events))
+
+    @cached_property
+    def opens_segment(self) -> Flags:
+        """The risk sets that share no row with the one before: a new stratum, or a time that cuts every row."""
+        return _unshared(self.first, self.last, self.n_times)
+
+    @cached_property
+    def segment(self) -> Ints:
+        return np.cumsum(self.opens_segment) - 1
+
+    def efron_fractions(self, ties: str) -> Floats:
+        """f_e: the share of the tied events' risk that has left the set before each event. Breslow's is 0."""
+        if ties == "breslow":
+            return np.zeros(len(self.events))
+        return (np.arange(len(self.events)) - self.tie_starts[self.event_time]) / self.tie_sizes[self.event_time]
+
+    def over_ties(self, values: Floats) -> Floats:
+        """Sum values (events, ...) over the events of each k."""
+        return values if len(values) == self.n_times else np.add.reduceat(values, self.tie_starts, axis=0)
+
+
+@dataclass(frozen=True)
+class EventTimes:
+    """The risk sets k, in order of stratum and time."""
+
+    time: Floats
+    stratum: Ints
+
+
+def index_rows(
+    start: Floats, stop: Floats, event: Flags, stratum: Ints | None, tolerance: float
+) -> tuple[Ranges, EventTimes]:
+    """Find the risk sets, and the range of them in which each (start, stop] row lies."""
+    events = np.flatnonzero(event)
+    times = np.unique(merge_ties(stop[events], tolerance))
+    first, last = (count_up_to(times, owned(edge), tolerance) for edge in (start, stop))
+    strata = np.zeros(len(times), np.int64)
+    if stratum is not None:
+        base = stratum * float(len(times))
+        keys = np.unique(base[events] + last[events])
+        first, last = (count_up_to(keys, base + edge, 0.0) for edge in (first, last))
+        strata, place = np.divmod(keys.astype(np.int64) - 1, len(times))
+        times = times[place]
+    first[events] = np.minimum(first[events], last[events] - 1)  # a long chain of ties must not orphan an event
+    in_order = np.sort(last[events] * len(first) + events) % len(first)
+    return Ranges(first, last, in_order, len(times)), EventTimes(times, strata)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole risk sets with their design rows: a Cox problem in itself.
+
+    `x` is (p, rows), less `centre` (p, segments), which cancels in every risk set; the offset is centred likewise.
+    `rows` are places in the fit's follow-up and `times` in its risk sets.
+    """
+
+    ranges: Ranges
+    x: Floats
+    centre: Floats
+    offset: Floats | None
+    offset_centre: Floats
+    weight: Floats | None
+    rows: Ints | slice
+    times: slice
+
+    @classmethod
+    def centred(
+        cls,
+        ranges: Ranges,
+        x: Floats,
+        offset: Floats | None = None,
+        weight: Floats | None = None,
+        rows: Ints | slice = slice(None),
+        times: slice = slice(None),
+    ) -> "Block":
+        """The block of these columns. It takes over `x` and `offset`, which must be C-contiguous, and changes them."""
+        centre = _centre_in_place(x, ranges)
+        offset_centre = np.zeros(centre.shape[1]) if offset is None else _centre_in_place(offset[None], ranges)[0]
+        return cls(ranges, x, centre, offset, offset_centre, weight, rows, times)
+
+    @cached_property
+    def event_x(self) -> Floats:
+        """(events, p)."""
+        return np.ascontiguousarray(self.x.take(self.ranges.events, axis=1).T)
+
+    @cached_property
+    def event_weight(self) -> Floats:
+        return np.ones(len(self.ranges.events)) if self.weight is None else self.weight[self.ranges.events]
+
+    @cached_property
+    def tie_weight(self) -> Floats:
+        """For each event, the mean weight of those tied with it."""
+        return (self.ranges.over_ties(self.event_weight) / self.ranges.tie_sizes)[self.ranges.event_time]
+
+    def mapped(self, matrix: Floats) -> "Block":
+        """The block with the columns matrix @ x."""
+        return replace(self, x=matrix @ self.x, centre=matrix @ self.centre)
+
+
+def _centre_in_place(x: Floats, ranges: Ranges) -> Floats:
+    """Subtract a typical row from each segment of x (p, rows), and return those rows (p, segments).
+
+    It is the median of three members: one outlier does not move it, and a constant column becomes exactly 0.
+    """
+    members = _three_members(ranges.first, ranges.last, ranges.segment)
+    a, b, c = (x[:, rows] for rows in members)
+    centre = np.ascontiguousarray(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)))
+    _subtract_centre(x, centre, ranges.first, ranges.last, ranges.segment)
+    return centre
+
+
+@kernel
+def count_up_to(ordered: Floats, values: Floats, tolerance: float) -> Ints:
+    """How many of `ordered` are at most each value plus the tolerance. A table of buckets narrows the search."""
+    n_buckets, low = 4 * len(ordered), ordered[0]
+    scale = n_buckets / (ordered[-1] - low) if ordered[-1] > low else 0.0
+    before = np.zeros(n_buckets + 2, np.int32)
+    for item in ordered:
+        before[int(min((item - low) * scale, n_buckets)) + 1] += 1
+    for bucket in range(n_buckets + 1):
+        before[bucket + 1] += before[bucket]
+    counts = np.empty(len(values), np.int64)
+    for row in range(len(values)):
+        value = values[row] + tolerance
+        bucket = int(min(max((value - low) * scale, 0.0), n_buckets))
+        left, right = before[bucket], before[bucket + 1]
+        while right - left > 1:
+            middle = (left + right) >> 1
+            left, right = (middle, right) if ordered[middle] <= value else (left, middle)
+        counts[row] = left + ((left < right) & (ordered[min(left, len(ordered) - 1)] <= value))
+    return counts
+
+
+@kernel
+def _unshared(first: Ints, last: Ints, n_times: int) -> Flags:
+    reach = np.zeros(n_times + 1, np.int64)
+    for row in range(len(first)):
+        reach[first[row]] = max(reach[first[row]], last[row])
+    opens, furthest = np.empty(n_times, np.bool_), 0
+    for k in range(n_times):
+        opens[k] = furthest <= k
+        furthest = max(furthest, reach[k])
+    return opens
+
+
+@kernel
+def _three_members(first: Ints, last: Ints, segment: Ints) -> Ints:
+    """(3, segments): each segment's first row, its last, and one that lies well between them."""
+    members, seen = np.zeros((3, segment[-1] + 1), np.int64), np.zeros(segment[-1] + 1, np.int64)
+    for row in range(len(first)):
+        if first[row] < last[row]:
+            part = segment[first[row]] if len(seen) > 1 else 0
+            count = seen[part]
+            if count == 0:
+                members[0, part] = members[2, part] = row
+            if count & (count - 1) == 0:
+                members[1, part] = members[2, part]
+            members[2, part], seen[part] = row, count + 1
+    return members
+
+
+@kernel
+def _subtract_centre(x: Floats, centre: Floats, first: Ints, last: Ints, segment: Ints) -> None:
+    """A row that is in no risk set becomes 0, so that its values cannot overflow."""
+    for low in range(0, len(first), 2048):
+        starts, ends = first[low : low + 2048], last[low : low + 2048]
+        for column in range(len(x)):
+            values, typical = x[column, low : low + 2048], centre[column]
+            if len(typical) == 1:
+                only = typical[0]
+                for row in range(len(values)):
+                    values[row] = values[row] - only if starts[row] < ends[row] else 0.0
+            else:
+                for row in range(len(values)):
+                    values[row] = values[row] - typical[segment[starts[row]]] if starts[row] < ends[row] else 0.0

@@ -1,0 +1,180 @@
+"""From a formula and its data to blocks of design rows on which the partial likelihood is summed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lagmark.arrays import Floats, Ints
+from lagmark.cohort.fingerprints import content_hash
+from lagmark.cohort.intervals import Intervals
+from lagmark.cohort.steps_visits import spans
+from lagmark.errors import LagmarkError, UnfitError, first_few, require_choice
+from lagmark.formula.evaluate import Learnt
+from lagmark.formula.hazard import HazardFormula
+from lagmark.models.cox.blocks import Block, Ranges, index_rows
+from lagmark.models.cox.follow_up import FollowUp, merged_spans, sample_account
+from lagmark.models.cox.likelihood import TIES
+from lagmark.models.cox.markers import Markers
+from lagmark.models.cox.readings import Points
+from lagmark.models.cox.source import Source
+from lagmark.models.cox.terms import Terms
+from lagmark.records.result import Effect
+
+CELLS_IN_A_BLOCK = 1 << 20
+CELLS_KEPT = 1 << 25  # An expansion larger than this is made afresh on every pass.
+_CELLS_A_ROW = 4  # what a row costs beside its columns
+
+
+@dataclass(frozen=True)
+class Options:
+    ties: str = "efron"
+    weights: Any = None
+    cluster: Any = None
+    invariant: bool = True
+    max_iter: int = 100
+
+    def __post_init__(self) -> None:
+        require_choice("ties", self.ties, TIES)
+        if not isinstance(self.max_iter, int | np.integer) or self.max_iter < 0:
+            raise LagmarkError(f"max_iter={self.max_iter!r} must be a whole number, 0 or more.")
+
+
+@dataclass(frozen=True)
+class Afresh:
+    """Blocks that are made again each time they are read."""
+
+    make: Callable[[], Iterable[Block]] = field(repr=False)
+
+    def __iter__(self) -> Iterator[Block]:
+        return iter(self.make())
+
+
+def mapped(blocks: Iterable[Block], matrix: Floats) -> Iterable[Block]:
+    """The blocks with the columns matrix @ x."""
+    if matrix.shape[0] == matrix.shape[1] and np.array_equal(matrix, np.eye(len(matrix))):
+        return blocks
+    lazily = Afresh(lambda: (block.mapped(matrix) for block in blocks))
+    return lazily if isinstance(blocks, Afresh) else list(lazily)
+
+
+class Design:
+    """The follow-up `rows` of a fit, their risk sets, and the columns on them.
+
+    With several causes the rows are stacked, one copy a cause, and each cause has its own strata and columns.
+    `learnt` gains the constants that it lacks.
+    """
+
+    def __init__(
+        self,
+        formula: HazardFormula,
+        source: Source,
+        options: Options,
+        learnt: Learnt,
+        alongside: Sequence[HazardFormula] = (),
+    ) -> None:
+        self.formula, self.source, self.options = formula, source, options
+        formula.check_lags(float(source.spans.stop.max()))
+        markers = Markers(source.cohort, learnt) if source.cohort else None
+        self.terms = Terms(formula, source.scope, markers, learnt, source.tolerance)
+        self.unit_weight = None if options.weights is None else source.weights(options.weights)
+        follow_up = FollowUp(source, self.terms, self.unit_weight, alongside)
+        _require_events(follow_up)
+        self._compared = follow_up.rows
+        self.terms.restrict(follow_up.units_kept())
+        if options.invariant:
+            follow_up.drop_eventless_start()
+        self.kept = follow_up.units_kept()
+        if options.invariant:
+            self.terms.add_nuisance(self.kept)
+        self.rows, cause = _stacked(follow_up.rows, len(source.causes))
+        self.points = Points(self.rows.subject, self.rows.stop, cause)
+        stratum, self.strata = self.terms.strata(self.points)
+        self.stratum = stratum if cause is None else stratum + cause * len(self.strata)
+        several = len(self.strata) * len(source.causes) > 1
+        self.ranges, self.times = index_rows(
+            self.rows.start, self.rows.stop, self.rows.cause > 0, self.stratum if several else None, source.tolerance
+        )
+        self.weight = None if self.unit_weight is None else self.unit_weight[self.rows.subject]
+        self.terms.learn(self.points, self.points_at(self.ranges.events, self.times.time[self.ranges.event_time]))
+        self.n_samples, samples_left_out = sample_account(source, self.terms, self.points, self.kept)
+        self.left_out = (*source.left_out, *follow_up.left_out, *samples_left_out)
+        self.notes = (*source.notes, *follow_up.notes)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return self.terms.effects(self.source.causes)
+
+    @cached_property
+    def person(self) -> Ints:
+        """Each row's place in the source's ids."""
+        return self.rows.subject if self.source.cohort else self.source.person[self.rows.subject]
+
+    def points_at(self, rows: Ints, time: Floats) -> Points:
+        return Points(self.rows.subject[rows], time, None if self.points.cause is None else self.points.cause[rows])
+
+    @cached_property
+    def blocks(self) -> Iterable[Block]:
+        """One block or, if a column changes between samples, a row for each member of each risk set."""
+        if not self.terms.smooth:
+            return [self._block(self.ranges, self.points, slice(None), slice(0, self.ranges.n_times))]
+        ranges = self.ranges
+        changes = np.bincount(ranges.first, minlength=ranges.n_times + 1) - np.bincount(ranges.last)
+        cells = np.cumsum(np.cumsum(changes)[:-1]) * (len(self.effects) + _CELLS_A_ROW)
+        edges = [0, *(np.flatnonzero(np.diff(cells // CELLS_IN_A_BLOCK)) + 1), ranges.n_times]
+        afresh = Afresh(lambda: (self._expanded(low, high) for low, high in pairwise(edges)))
+        return afresh if cells[-1] > CELLS_KEPT else list(afresh)
+
+    def _expanded(self, low: int, high: int) -> Block:
+        whole = self.ranges
+        inside = np.flatnonzero((whole.first < high) & (whole.last > low))
+        first = np.maximum(whole.first[inside], low)
+        count = np.minimum(whole.last[inside], high) - first
+        member, k = spans(first - low, count)
+        rows = inside[member]
+        ending = (self.rows.cause[inside] > 0) & (whole.last[inside] <= high)
+        events = (np.cumsum(count) - 1)[ending]
+        ranges = Ranges(k, k + 1, events[np.argsort(k[events], kind="stable")], high - low)
+        return self._block(ranges, self.points_at(rows, self.times.time[low:high][k]), rows, slice(low, high))
+
+    def _block(self, ranges: Ranges, points: Points, rows: Ints | slice, times: slice) -> Block:
+        x, offset = self.terms.design(points, len(self.source.causes)), self.terms.offset(points)
+        weight = None if self.weight is None else self.weight[rows]
+        return Block.centred(ranges, x, offset, weight, rows, times)
+
+    @cached_property
+    def data_key(self) -> str:
+        """Equal for fits whose partial likelihoods compare."""
+        rows, source = self._compared, self.source
+        labels: list[np.ndarray] = [rows.subject if source.cohort else source.person[rows.subject]]
+        if self.formula.strata:
+            labels.append(self.terms.strata(Points(rows.subject, rows.stop))[0])
+        if self.unit_weight is not None and (self.unit_weight != 1).any():
+            labels.append(self.unit_weight[rows.subject])
+        return content_hash(["cox", self.options.ties, *merged_spans(rows, labels, source.tolerance)])
+
+
+def _require_events(follow_up: FollowUp) -> None:
+    causes = follow_up.source.causes
+    counts = np.bincount(follow_up.rows.cause[follow_up.rows.cause > 0], minlength=len(causes) + 1)[1:]
+    if counts.all():
+        return
+    lost = [f"{each.count:g} ({each.reason})" for each in follow_up.left_out if each.what == "events"]
+    which = f" of cause '{causes[counts.argmin()]}'" if causes != ("event",) else ""
+    mend = f"Left out: {first_few(lost)}." if lost else "Check the event column and event_values=."
+    raise UnfitError(
+        " ".join(
+            [f"There are no events{which}, so {follow_up.terms.formula.text} cannot be fitted.", mend, *follow_up.notes]
+        ),
+        "no_events",
+    )
+
+
+def _stacked(rows: Intervals, n_causes: int) -> tuple[Intervals, Ints | None]:
+    if n_causes == 1:
+        return rows, None
+    copies, cause = rows.take(np.tile(np.arange(len(rows)), n_causes)), np.repeat(np.arange(n_causes), len(rows))
+    return Intervals(copies.subject, copies.start, copies.stop, copies.cause * (copies.cause == cause + 1)), cause

@@ -1,0 +1,167 @@
+"""A fitted Cox model with its data: the result, and what diagnostics and refits need."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from lagmark.arrays import Floats, Ints
+from lagmark.errors import LagmarkError
+from lagmark.formula.evaluate import Learnt
+from lagmark.formula.hazard import HazardFormula, term_name
+from lagmark.formula.links import Link
+from lagmark.formula.syntax import label
+from lagmark.models.cox import residuals
+from lagmark.models.cox.blocks import Block
+from lagmark.models.cox.describe import conventions, fit_notes
+from lagmark.models.cox.design import Design, Options, mapped
+from lagmark.models.cox.estimate import estimate
+from lagmark.models.cox.likelihood import RiskSets
+from lagmark.models.cox.model import Baseline, CoxModel
+from lagmark.models.cox.source import Source
+from lagmark.records.result import ChiSquare, Effect, Result
+
+
+class FittedCox:
+    """`init` gives the coefficients that are reported, in their order; nuisance terms start at 0."""
+
+    def __init__(
+        self,
+        formula: HazardFormula,
+        source: Source,
+        options: Options,
+        init: Any = None,
+        learnt: Learnt | None = None,
+        alongside: Sequence[HazardFormula] = (),
+    ) -> None:
+        self.formula, self.source, self.options = formula, source, options
+        self.learnt = copy.deepcopy(learnt or {})
+        self.design = design = Design(formula, source, options, self.learnt, alongside)
+        self._clusters, self._clustered_on = self._choose_clusters()
+        names = [effect.name for effect in design.effects]
+        nuisance = np.array([effect.role == "nuisance" for effect in design.effects], dtype=bool)
+        start = None if init is None else _start(init, names, nuisance)
+        self.estimate = estimate(design.blocks, names, options.ties, nuisance, start, options.max_iter)
+        self.result = self._result()
+
+    def refit(self, formula: HazardFormula, *, alongside: Sequence[HazardFormula] = ()) -> Self:
+        """Fit the same terms with other lags or early rules, on the follow-up that all of `alongside` can use."""
+        reported = self.result.estimate[self.result.positions("marker", "covariate")]
+        return type(self)(formula, self.source, self.options, reported, self.learnt, alongside)
+
+    @cached_property
+    def blocks(self) -> Iterable[Block]:
+        """The design's blocks with the columns of `result.effects`."""
+        return mapped(self.design.blocks, np.eye(len(self.design.effects))[self.estimate.kept])
+
+    def risk_sets(self) -> Iterator[RiskSets]:
+        """Each block's risk sets at the estimate."""
+        return (RiskSets(block, self.estimate.beta, self.options.ties) for block in self.blocks)
+
+    @cached_property
+    def model(self) -> CoxModel:
+        """All that prediction needs, and none of the data."""
+        baseline = Baseline.of(self.risk_sets(), self.design.times, self.estimate.beta)
+        return CoxModel(self.result, self.learnt, self.source.causes, tuple(self.design.strata), baseline)
+
+    def _choose_clusters(self) -> tuple[Ints | None, str]:
+        """Errors are robust on request, for recurrent events, and for weights that cannot be counts of people."""
+        design, cluster = self.design, self.options.cluster
+        if cluster is not None:
+            clusters = self.source.clusters(cluster)[design.rows.subject]
+            if clusters.min() == clusters.max():
+                raise LagmarkError("cluster= has a single value. Robust errors need many independent clusters.")
+            return clusters, f"clustered on {cluster}" if isinstance(cluster, str) else "clustered on the given groups"
+        unit = "subject" if self.source.id_column else "row"
+        if self.source.cohort is None and np.bincount(design.person[design.ranges.events]).max() > 1:
+            return design.person, "clustered on the subject, since some have several events"
+        if design.unit_weight is not None and (design.unit_weight % 1).any():
+            return design.person, f"clustered on the {unit}, since the weights are not whole numbers"
+        return None, ""
+
+    @property
+    def clusters(self) -> Ints:
+        """Each row's group of dependent rows."""
+        return self.design.person if self._clusters is None else self._clusters
+
+    def _vcov(self) -> Floats:
+        if self._clusters is None:
+            return self.estimate.vcov
+        influence = self.estimate.vcov @ residuals.by_group(self.risk_sets(), residuals.score, self._clusters, True)
+        return influence @ influence.T
+
+    def _result(self) -> Result:
+        design, found, vcov = self.design, self.estimate, self._vcov()
+        effects = tuple(map(self._with_sd, (design.effects[column] for column in found.kept), found.spread))
+        at_risk = design.kept if self.source.cohort else np.bincount(self.source.person[design.kept])
+        return Result(
+            estimator="cox",
+            formula=self.formula.text,
+            effects=effects,
+            estimate=found.beta,
+            vcov=vcov,
+            loglik=found.loglik,
+            n_parameters=len(effects),
+            converged=found.converged,
+            iterations=found.iterations,
+            n_subjects=int(np.count_nonzero(at_risk)),
+            n_events=len(design.ranges.events),
+            n_samples=design.n_samples,
+            data_key=design.data_key,
+            conventions=conventions(self.formula, self.source, self.options, self._clustered_on),
+            time_unit=self.source.time_unit,
+            markers=tuple(dict.fromkeys(label(link.marker) for link in self.formula.links)),
+            tests=self._tests(effects, vcov),
+            left_out=design.left_out,
+            notes=(*design.notes, *fit_notes(self.source, self.options, found.converged)),
+        )
+
+    def _with_sd(self, effect: Effect, within_risk_sets: float) -> Effect:
+        if effect.role != "marker":
+            return effect
+        link = self._plain_values.get(effect.term)
+        if link is not None and len(self.design.terms.markers.results(link.marker).names) == 1:
+            first = self.design.terms.markers.first_values(link.marker)
+            if len(first) > 1 and first.min() < first.max():
+                return replace(effect, sd=float(first.std(ddof=1)), sd_of="each subject's first value")
+        return replace(effect, sd=float(within_risk_sets), sd_of="the term among those at risk, over the event times")
+
+    @cached_property
+    def _plain_values(self) -> dict[str, Link]:
+        """The terms that are on their marker's own scale."""
+        return {
+            term_name(term): term[0]
+            for term in self.formula.terms
+            if len(term) == 1
+            and isinstance(term[0], Link)
+            and term[0].kind in ("value", "observed", "baseline", "average")
+        }
+
+    def _tests(self, effects: tuple[Effect, ...], vcov: Floats) -> tuple[ChiSquare, ...]:
+        found, tested = self.estimate, [place for place, effect in enumerate(effects) if effect.role != "nuisance"]
+        if not tested:
+            return ()
+        scale = np.sqrt(found.vcov.diagonal()[tested])
+        z, correlation = found.beta[tested] / scale, vcov[np.ix_(tested, tested)] / scale / scale[:, None]
+        return (
+            ChiSquare("Likelihood ratio", 2 * (found.loglik - found.null_loglik), len(tested)),
+            ChiSquare("Wald", float(z @ np.linalg.lstsq(correlation, z, rcond=1e-14)[0]), len(tested)),
+            ChiSquare("Score", found.score_chisq, len(tested)),
+        )
+
+
+def _start(init: Any, names: list[str], nuisance: np.ndarray) -> Floats:
+    reported = [name for name, hidden in zip(names, nuisance, strict=True) if not hidden]
+    if hasattr(init, "keys") and set(init.keys()) == set(reported):
+        init = [init[name] for name in reported]
+    start = np.zeros(len(names))
+    try:
+        start[~nuisance] = np.asarray(init, dtype=float).reshape(len(reported))
+    except (TypeError, ValueError):
+        start[:] = np.nan
+    if not np.isfinite(start).all():
+        raise LagmarkError(f"init= needs {len(reported)} finite number(s), for {', '.join(reported)}; got {init!r}.")
+    return start

@@ -1,0 +1,67 @@
+"""From a user's formula and data to a checked formula and source."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lagmark.cohort import Cohort, duration
+from lagmark.cohort.tables import Table
+from lagmark.errors import LagmarkError
+from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
+from lagmark.io import as_frame
+from lagmark.io.cells import CellRules
+from lagmark.io.names import as_list
+from lagmark.models.cox.source import Source, cohort_source, table_source
+
+
+def read_inputs(
+    text: str,
+    data: Any,
+    *,
+    id: str | None = None,
+    features: Sequence[str] | None = None,
+    cause: str | None = None,
+    event_values: Any = None,
+) -> tuple[HazardFormula, Source]:
+    if isinstance(data, Cohort):
+        if event_values is not None or id not in (None, "id", data.columns.id):
+            raise LagmarkError("id= and event_values= are for a ready-made table. Give them to Cohort() instead.")
+        formula, source = _for_cohort(text, data, features), cohort_source(data)
+    else:
+        table = Table(as_frame(data), "the table", CellRules(), id)
+        formula = _for_table(text, table, features)
+        source = table_source(table, formula.outcome, id, event_values)
+    return formula, source if cause is None else source.for_cause(cause)
+
+
+def _for_cohort(text: str, cohort: Cohort, features: Sequence[str] | None) -> HazardFormula:
+    formula = hazard_formula(text, Vocabulary.of(cohort))
+    if formula.outcome:
+        raise LagmarkError("A cohort knows its outcome: leave 'Surv(...) ~' out of the formula.")
+    if not formula.has_feature:
+        if features is not None:
+            raise LagmarkError("features= needs the keyword `feature` in the formula, as in 'value(feature) + age'.")
+        return formula
+    if features is None:
+        used = set(formula.columns)
+        names = [name for name in cohort.features if name not in used]
+    else:
+        names = list(dict.fromkeys(map(cohort.spelling, as_list(features))))
+    if not names:
+        raise LagmarkError("There is no feature for the keyword `feature` to stand for. Name some with features=.")
+    if fixed := [name for name in names if cohort.role(name) == "subject"]:
+        raise LagmarkError(f"'{fixed[0]}' is a subject column, not a feature. Write it in the formula.")
+    return formula.with_features(names)
+
+
+def _for_table(text: str, table: Table, features: Sequence[str] | None) -> HazardFormula:
+    formula = hazard_formula(
+        text, Vocabulary(table.names.exact, lambda _: False, lambda length: duration(length, None))
+    )
+    if not formula.outcome:
+        raise LagmarkError(
+            "A ready-made table needs its outcome in the formula, as in 'Surv(start, stop, event) ~ age'. "
+            "For subjects and assays, pass a Cohort."
+        )
+    if features is not None or formula.has_feature:
+        raise LagmarkError("The keyword `feature` and features= need a Cohort. For a table, name the columns.")
+    return formula

@@ -1,0 +1,167 @@
+"""What a Cox model is fitted to: a cohort's subjects, or the rows of a ready-made table."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats, Ints
+from lagmark.cohort import Cohort, Exclusion, event_causes, time_tolerance
+from lagmark.cohort.identifiers import as_ids
+from lagmark.cohort.intervals import Intervals
+from lagmark.cohort.tables import Table
+from lagmark.errors import LagmarkError, did_you_mean, first_few, require_choice
+from lagmark.formula.evaluate import numbers
+from lagmark.formula.functions import check_expression
+from lagmark.formula.scopes import Scope, subject_scope
+from lagmark.formula.syntax import Column, Keyword, Node, columns_in, label, rewrite
+
+
+@dataclass(frozen=True)
+class Source:
+    """Each unit, a subject or a table's row, has one span of follow-up and one row of `scope`.
+
+    `person` is each unit's place in `ids`. A table with no id column counts each row as a person.
+    """
+
+    spans: Intervals
+    causes: tuple[str, ...]
+    scope: Scope
+    person: Ints
+    ids: pd.Index
+    tolerance: float
+    cohort: Cohort | None = None
+    id_column: str | None = None
+    left_out: tuple[Exclusion, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.cohort.time_unit if self.cohort else None
+
+    def for_cause(self, cause: str) -> "Source":
+        """The same follow-up with the other causes censored."""
+        require_choice("cause", cause, self.causes)
+        event = (self.spans.cause == self.causes.index(cause) + 1).astype(np.int64)
+        return replace(self, spans=replace(self.spans, cause=event), causes=(cause,))
+
+    def weights(self, given: Any) -> Floats:
+        weights = numbers(Column("weights"), replace(self.scope, column=lambda _: self._per_unit(given, "weights")), {})
+        self._refuse(~(weights >= 0), "The weight is missing or negative")
+        return np.array(weights)
+
+    def clusters(self, given: Any) -> Ints:
+        if isinstance(given, str) and given == "id" and self.id_column:
+            return self.person
+        codes = pd.factorize(self._per_unit(given, "cluster"))[0]
+        self._refuse(codes < 0, "The cluster is missing")
+        return codes
+
+    def _per_unit(self, given: Any, option: str) -> pd.Series:
+        if isinstance(given, str):
+            return self.scope.column(given)
+        if self.cohort is not None:
+            raise LagmarkError(f"{option}= must name a column of the subject table, so that it is matched by id.")
+        if np.shape(given) != (self.scope.size,):
+            raise LagmarkError(f"{option}= must name a column or hold one value for each of {self.scope.size:,} rows.")
+        return pd.Series(given)
+
+    def _refuse(self, faulty: np.ndarray, fault: str) -> None:
+        if faulty.any():
+            places = first_few(map(self.scope.describe, np.flatnonzero(faulty).tolist()))
+            raise LagmarkError(f"{fault} for {places}. Correct it, or remove them.")
+
+
+def cohort_source(cohort: Cohort) -> Source:
+    if not cohort.has_outcome:
+        raise LagmarkError("This cohort has no outcome, so it serves only for prediction. Give exit= and event=.")
+    subject = np.arange(cohort.n_subjects)
+    spans = Intervals(subject, cohort.entry, cohort.exit, cohort.cause)
+    return Source(
+        spans,
+        cohort.causes,
+        subject_scope(cohort),
+        subject,
+        cohort.ids,
+        cohort.tolerance,
+        cohort,
+        cohort.columns.id,
+        cohort.left_out,
+        cohort.notes,
+    )
+
+
+def table_scope(table: Table) -> Scope:
+    return Scope(len(table), lambda name: table.typed(table.names.require(name)), lambda row: f"row {row + 1}")
+
+
+def table_source(table: Table, outcome: tuple[Node, ...], id: str | None, event_values: Any) -> Source:
+    """Read Surv(start, stop, event) or Surv(time, event), and check the rows."""
+    if len(table) == 0:
+        raise LagmarkError("There are no rows in the table.")
+    scope = table_scope(table)
+    *edges, event = (_as_columns(node, table) for node in outcome)
+    times = [_times(node, table, scope) for node in edges]
+    start, stop = times if len(times) == 2 else (np.zeros(len(table)), times[0])
+    precisions = [table.frame[name].to_numpy()[:0] for node in edges for name in columns_in(node)]
+    tolerance = time_tolerance(start, stop, *(empty for empty in precisions if empty.dtype.kind == "f"))
+    if (backwards := stop < start - tolerance).any():
+        fault = f"is before '{label(edges[0])}'" if len(edges) == 2 else "is negative"
+        raise LagmarkError(f"'{label(edges[-1])}' {fault} in {table.listed(np.flatnonzero(backwards))}. Correct it.")
+    codes = table.frame[event.name] if isinstance(event, Column) else pd.Series(numbers(event, scope, {}), name="event")
+    cause, causes = event_causes(codes, event_values)
+    spans = Intervals(np.arange(len(table)), start, stop, cause)
+    if id is None:
+        return Source(spans, causes, scope, spans.subject, pd.RangeIndex(1, len(table) + 1), tolerance)
+    person, ids = _people(table, table.names.require(id, "id"))
+    _refuse_overlaps(spans, person, ids, tolerance)
+    return Source(spans, causes, scope, person, ids, tolerance, id_column=id)
+
+
+def _as_columns(node: Node, table: Table) -> Node:
+    """Inside Surv(), `time` is the column of that name."""
+    node = rewrite(node, lambda part: Column(part.name) if isinstance(part, Keyword) else part)
+    check_expression(node, table.names.exact)
+    for name in columns_in(node):
+        if name not in table.names.exact:
+            raise LagmarkError(f"The table has no column '{name}'. {did_you_mean(name, table.names.names)}")
+    return node
+
+
+def _times(node: Node, table: Table, scope: Scope) -> Floats:
+    times = numbers(node, scope, {})
+    if (missing := np.isnan(times)).any():
+        places = table.listed(np.flatnonzero(missing))
+        raise LagmarkError(f"'{label(node)}' is missing in {places}. Fill it in, or remove those rows.")
+    return times
+
+
+def _people(table: Table, name: str) -> tuple[Ints, pd.Index]:
+    labels = as_ids(table.frame[name])
+    if labels.dtype.kind == "i" and labels.is_monotonic_increasing:
+        new = np.append(True, np.diff(labels) > 0)
+        return np.cumsum(new) - 1, labels[new]
+    person, ids = pd.factorize(labels, sort=True)
+    if person.min() < 0:
+        raise LagmarkError(f"'{name}' is missing in {table.listed(np.flatnonzero(person < 0))}. Fill it in.")
+    return person, ids
+
+
+def _refuse_overlaps(spans: Intervals, person: Ints, ids: pd.Index, tolerance: float) -> None:
+    same = person[1:] == person[:-1]
+    if np.all((person[1:] > person[:-1]) | (same & (spans.start[1:] >= spans.stop[:-1] - tolerance))):
+        return
+    order = np.lexsort((spans.start, person))
+    order = order[(spans.start < spans.stop - tolerance)[order]]
+    earlier, later = order[:-1], order[1:]
+    clash = (person[earlier] == person[later]) & (spans.start[later] < spans.stop[earlier] - tolerance)
+    if clash.any():
+        pairs = (
+            f"rows {min(a, b) + 1} and {max(a, b) + 1} (id {ids[person[a]]})"
+            for a, b in zip(earlier[clash], later[clash], strict=True)
+        )
+        raise LagmarkError(
+            f"Intervals of one subject overlap in {first_few(pairs)}. Nobody is at risk twice at once: correct them "
+            "or, if the rows are related subjects, use cluster= in place of id=."
+        )

@@ -1,0 +1,226 @@
+"""A hazard formula's design columns, offset and strata, for any units at any times."""
+
+import typing
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, product
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Flags, Floats, Ints
+from lagmark.errors import LagmarkError
+from lagmark.formula.evaluate import Columns, Learnt, categories, evaluate, interact, numbers
+from lagmark.formula.functions import PARAMETERS
+from lagmark.formula.hazard import Factor, HazardFormula, Term, term_name
+from lagmark.formula.links import Link
+from lagmark.formula.parser import bind, number_list
+from lagmark.formula.scopes import Scope, time_scope
+from lagmark.formula.syntax import TIME, Call, Literal, Node, columns_in, label, mentions
+from lagmark.models.cox.markers import Markers, as_observed
+from lagmark.models.cox.readings import Points
+from lagmark.records.result import Effect
+
+
+def time_breaks(node: Node) -> list[float] | None:
+    """The times at which an expression jumps, or None if it also changes between them."""
+    if not isinstance(node, Call):
+        return None if node == TIME else []
+    if node.function == "cut" and (bound := bind(node, PARAMETERS["cut"]))["x"] == TIME:
+        return number_list(bound.get("breaks", node), "The breaks of cut()")
+    if node.function in (">", "<=") and node.arguments[0] == TIME and isinstance(node.arguments[1], Literal):
+        return number_list(node.arguments[1], "What time is compared with")
+    parts = [time_breaks(child) for child in (*node.arguments, *(value for _, value in node.options))]
+    return None if None in parts else [time for part in parts if part for time in part]
+
+
+def is_time_only(factor: Factor) -> bool:
+    return not isinstance(factor, Link) and not columns_in(factor)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A term or, with some of its links read for a marker constant at 1, one of its nuisance terms."""
+
+    term: Term
+    at_one: tuple[Link, ...] = ()
+
+    @property
+    def role(self) -> typing.Literal["marker", "covariate", "nuisance"]:
+        if self.at_one:
+            return "nuisance"
+        return "marker" if any(isinstance(factor, Link) for factor in self.term) else "covariate"
+
+
+class Terms:
+    """Constants and levels that `learnt` lacks are learnt from the units chosen by `restrict`."""
+
+    def __init__(
+        self, formula: HazardFormula, units: Scope, markers: Markers | None, learnt: Learnt, tolerance: float
+    ) -> None:
+        self.formula, self._markers, self.learnt, self._tolerance = formula, markers, learnt, tolerance
+        self._units = units
+        self._place: Ints | None = None
+        self._fixed: dict[tuple[Node, bool], Columns] = {}
+        self.products = [Product(term) for term in formula.terms]
+
+    @property
+    def markers(self) -> Markers:
+        assert self._markers is not None, "only a cohort's formula has links"
+        return self._markers
+
+    def _reads_assays(self, node: Node) -> bool:
+        return self._markers is not None and self._markers.reads_assays(node)
+
+    def links(self, formula: HazardFormula | None = None) -> list[Link]:
+        """The links of this formula or another, with those that its strata and offsets imply."""
+        formula = formula or self.formula
+        special = [node for node in (*formula.strata, *formula.offsets) if self._reads_assays(node)]
+        return [*formula.links, *map(as_observed, special)]
+
+    @cached_property
+    def time_factors(self) -> list[Node]:
+        factors = [factor for term in self.formula.terms for factor in term if not isinstance(factor, Link)]
+        for node in self.formula.strata:
+            if time_breaks(node) is None:
+                raise LagmarkError(f"strata({label(node)}) changes all the time. Use periods: cut(time, [1, 5]).")
+        return [node for node in (*factors, *self.formula.offsets, *self.formula.strata) if mentions(node, TIME)]
+
+    @property
+    def smooth(self) -> bool:
+        """Whether any column changes between samples and breaks."""
+        links = any(self.markers.reading(link).smooth for link in self.formula.links)
+        return links or any(time_breaks(node) is None for node in self.time_factors)
+
+    def restrict(self, kept: Flags) -> None:
+        """Look at these units only, so that a level or a faulty value among the others plays no part."""
+        if not kept.all():
+            everyone, rows = self._units, np.flatnonzero(kept)
+            subset = time_scope(np.zeros(len(rows)), everyone, rows)
+            self._units = replace(subset, time=None, describe=lambda row: everyone.describe(rows[row]))
+            self._place = np.cumsum(kept) - 1
+
+    def add_nuisance(self, kept: Flags | None = None) -> None:
+        """Add the nuisance terms, but for those that are one function of time for all the `kept` units."""
+        for term in self.formula.terms:
+            bringing = [factor for factor in term if isinstance(factor, Link) and factor.brings_nuisance]
+            for choice in islice(product(*(((), (link,)) for link in bringing)), 1, None):
+                at_one = sum(choice, ())
+                alone = all(factor in at_one or is_time_only(factor) for factor in term)
+                if kept is None or not alone or not all(self._same_course(link, kept) for link in at_one):
+                    self.products.append(Product(term, at_one))
+
+    def _same_course(self, link: Link, kept: Flags) -> bool:
+        return bool(np.ptp(self.markers.reading(link).anchor[kept]) <= self._tolerance)
+
+    def effects(self, causes: tuple[str, ...]) -> list[Effect]:
+        """What the columns are. With several causes, each has its own copy of them."""
+        if len(causes) == 1:
+            return self._effects
+        return [replace(each, name=f"{cause}: {each.name}", cause=cause) for cause in causes for each in self._effects]
+
+    def design(self, points: Points, n_causes: int = 1) -> Floats:
+        """x (p, points). A point that names its cause is 0 in the columns of the others."""
+        x, row = np.empty((len(self._effects), len(points))), 0
+        for _, columns in self._columns(points):
+            x[row : row + len(columns.values)] = columns.values
+            row += len(columns.values)
+        if n_causes == 1:
+            return x
+        return np.concatenate([x if points.cause is None else x * (points.cause == c) for c in range(n_causes)])
+
+    def learn(self, rows: Points, events: Points) -> None:
+        """Learn a function of time from the event times or, if it only jumps, its levels from all the rows."""
+        for node in self.time_factors:
+            points = events if time_breaks(node) is None else rows
+            if node not in self.formula.strata:
+                evaluate(node, self._time_scope(node, points), self.learnt)
+
+    @cached_property
+    def _effects(self) -> list[Effect]:
+        nowhere = Points(np.zeros(0, np.int64), np.zeros(0))
+        return [
+            Effect(name, term_name(each.term), unit, each.role)
+            for each, columns in self._columns(nowhere)
+            for name, unit in zip(columns.names, columns.units, strict=True)
+        ]
+
+    def _columns(self, points: Points) -> Iterator[tuple[Product, Columns]]:
+        for each in self.products:
+            factors = [
+                self.markers.constant_columns(factor, points)
+                if isinstance(factor, Link) and factor in each.at_one
+                else self._factor(factor, points, self._keeps_every_level(factor, each.term))
+                for factor in each.term
+            ]
+            yield each, _described(interact(factors), factors, each.term)
+
+    def _keeps_every_level(self, factor: Factor, term: Term) -> bool:
+        """The baseline hazard stands in for terms made of time and strata alone."""
+        strata = [Call("C", (node,)) for node in self.formula.strata]
+        in_baseline = all(is_time_only(other) or other in strata for other in term if other != factor)
+        return not in_baseline and self.formula.keeps_every_level(factor, term)
+
+    def _factor(self, factor: Factor, points: Points, every_level: bool) -> Columns:
+        if isinstance(factor, Link):
+            return self.markers.columns(factor, points, every_level)
+        if mentions(factor, TIME):
+            return evaluate(factor, self._time_scope(factor, points), self.learnt, every_level)
+        if (factor, every_level) not in self._fixed:
+            self._fixed[factor, every_level] = evaluate(factor, self._units, self.learnt, every_level)
+        columns = self._fixed[factor, every_level]
+        return replace(columns, values=columns.values.take(self._places(points), axis=1, mode="clip"))
+
+    def _places(self, points: Points) -> Ints:
+        return points.unit if self._place is None else self._place[points.unit]
+
+    def _time_scope(self, node: Node, points: Points) -> Scope:
+        # A time that equals a break but for rounding belongs to the period that the break ends.
+        time = points.time if time_breaks(node) is None else points.time - self._tolerance
+        return time_scope(time, self._units, self._places(points))
+
+    def offset(self, points: Points) -> Floats | None:
+        parts = []
+        for node in self.formula.offsets:
+            if self._reads_assays(node):
+                columns = self._factor(as_observed(node), points, False)
+                if columns.names != (label(node),):
+                    raise LagmarkError(f"offset() needs one numeric column, and {label(node)} is not one.")
+                parts.append(columns.values[0])
+            elif mentions(node, TIME):
+                parts.append(numbers(node, self._time_scope(node, points), self.learnt))
+            else:
+                parts.append(numbers(node, self._units, self.learnt)[self._places(points)])
+        return np.sum(parts, axis=0) if parts else None
+
+    def strata(self, points: Points) -> tuple[Ints, list[str]]:
+        """Each point's place among the labels of the strata, or −1 where one of its columns is missing."""
+        codes, labels = np.zeros(len(points), np.int64), [""]
+        for node in self.formula.strata:
+            groups = self._groups(node, points)
+            levels, missing = groups.categories, (codes < 0) | (groups.codes < 0)
+            codes, found = pd.factorize(np.where(missing, -1, codes * len(levels) + groups.codes), sort=True)
+            codes, found = (codes - 1, found[1:]) if missing.any() else (codes, found)
+            pairs = zip(*np.divmod(found, max(len(levels), 1)), strict=True)
+            labels = [f"{labels[old]}, {label(node)}={levels[new]}".removeprefix(", ") for old, new in pairs]
+        return codes, labels
+
+    def _groups(self, node: Node, points: Points) -> pd.Categorical:
+        if self._reads_assays(node):
+            return self.markers.groups(node, points)
+        if mentions(node, TIME):
+            return categories(node, self._time_scope(node, points), self.learnt)
+        return categories(node, self._units, self.learnt)[self._places(points)]
+
+
+def _described(columns: Columns, factors: list[Columns], term: Term) -> Columns:
+    """A product with a function of time is a time-varying coefficient, and its unit says so."""
+    if len(term) != 2 or not any(map(is_time_only, term)):
+        return columns
+    pairs = [(left, right) for right in range(len(factors[1].names)) for left in range(len(factors[0].names))]
+    clock = int(is_time_only(term[1]))
+    units = (
+        f"{factors[1 - clock].units[pair[1 - clock]]}, times {factors[clock].names[pair[clock]]}" for pair in pairs
+    )
+    return replace(columns, units=tuple(units))
