@@ -150,7 +150,7 @@ def _special_arguments(call: Call, vocabulary: Vocabulary) -> list[Node]:
     if not arguments:
         raise LagmarkError("strata() needs a column.")
     for argument in arguments:
-        _reads_assays(argument, vocabulary)
+        reads_assays(argument, vocabulary)
     return arguments
 
 
@@ -169,12 +169,12 @@ def _factor(node: Node, vocabulary: Vocabulary) -> Factor:
         return Call("C", tuple(bind(node, ("x",)).values()))
     if isinstance(node, Call) and node.function in LINK_PARAMETERS:
         link = read_link(node, vocabulary.duration)
-        if not _reads_assays(link.marker, vocabulary):
+        if not reads_assays(link.marker, vocabulary):
             raise LagmarkError(
                 f"{label(node)} needs an assay column of a Cohort, and '{label(link.marker)}' is not one. "
                 f"Use it without {link.kind}()."
             )
-    elif _reads_assays(node, vocabulary):
+    elif reads_assays(node, vocabulary):
         link = Link("value", node, node)
     else:
         return node
@@ -183,7 +183,8 @@ def _factor(node: Node, vocabulary: Vocabulary) -> Factor:
     return link
 
 
-def _reads_assays(node: Node, vocabulary: Vocabulary) -> bool:
+def reads_assays(node: Node, vocabulary: Vocabulary) -> bool:
+    """Check an expression, and say whether it needs an assay column."""
     check_expression(node, vocabulary.columns, _OUTER)
     for name in columns_in(node):
         if name not in vocabulary.columns:

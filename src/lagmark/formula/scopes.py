@@ -9,6 +9,7 @@ import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
+from lagmark.cohort.steps_visits import Visits
 from lagmark.errors import LagmarkError, did_you_mean
 from lagmark.formula.syntax import TIME, Column, Keyword
 
@@ -43,11 +44,17 @@ def sample_scope(cohort: Cohort, rows: Ints | None = None, first_values: bool = 
     """The samples, or some of them. With `first_values`, constants come from each subject's first usable value."""
     chosen = slice(None) if rows is None else rows
     subject, time = cohort.samples.subject[chosen], cohort.samples.time[chosen]
+    return _assay_scope(cohort, subject, time, lambda name: _take(cohort.assay_column(name), chosen), first_values)
 
+
+def visit_scope(visits: Visits) -> Scope:
+    """The samples that a step function may use, with replicates combined."""
+    return _assay_scope(visits.cohort, visits.subject, visits.sampled, visits.column, first_values=True)
+
+
+def _assay_scope(cohort: Cohort, subject: Ints, time: Floats, assay: Callable[[str], Any], first_values: bool) -> Scope:
     def column(name: str) -> Any:
-        if cohort.role(name) == "subject":
-            return _take(cohort.subject_column(name), subject)
-        return _take(cohort.assay_column(name), chosen)
+        return _take(cohort.subject_column(name), subject) if cohort.role(name) == "subject" else assay(name)
 
     def first_of_each_subject(values: Floats) -> Floats:
         present = ~np.isnan(values)
