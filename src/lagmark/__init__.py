@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `lagmark --help` does not wait for pandas and Numba.
 _HOMES = {
+    "audit": "lagmark.cohort.auditing",
     "Cohort": "lagmark.cohort",
     "cox": "lagmark.api.cox",
     "read": "lagmark.io",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from lagmark.api.cox import cox
     from lagmark.api.scan import scan
     from lagmark.cohort import Cohort
+    from lagmark.cohort.auditing import audit
     from lagmark.datasets.simulated import simulate
     from lagmark.io import read
 

@@ -122,7 +122,7 @@ def test_faults_are_named(changes, options, message):
         ([True, False, True], None, [1, 1, 0], ("event",)),
         ([2, 1, 2], "2", [1, 1, 0], ("event",)),
         ([0.0, 1.0, 0.0], 0, [1, 1, 0], ("event",)),
-        (["MI ", "none", "death"], ["mi", "Death"], [1, 1, 0], ("event",)),
+        (["MI ", "none", "death."], ["mi", "Death"], [1, 1, 0], ("event",)),
         ([1, 0, 3], {"mi": [1], "death": [2, 3]}, [2, 1, 0], ("mi", "death")),
     ],
 )

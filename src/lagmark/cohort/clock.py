@@ -32,6 +32,8 @@ class Clock:
     def read(self, table: Table, name: str, subject_rows: Ints | None = None) -> Floats:
         """A column's times, NaN where missing. `subject_rows` gives each row's place in the subject table, or -1."""
         column = table.frame[name]
+        if column.empty:
+            return np.empty(0)
         if column.dtype.kind == "m":
             return self._in_units(column.to_numpy(dtype="timedelta64[us]"))
         if self._zero is None:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from lagmark.cohort.variables import Variables
 from lagmark.errors import LagmarkError, require_choice
 from lagmark.io.cells import CellRules
 from lagmark.io.names import as_list
+
+if TYPE_CHECKING:
+    from lagmark.cohort.auditing import Audit, Ranges
 
 DUPLICATE_RULES = ("mean", "median", "min", "max", "first", "last")
 
@@ -97,7 +100,8 @@ class Cohort:
         self.baseline_within = self.duration(baseline_within)
         if self.baseline_within < 0:
             raise LagmarkError(f"baseline_within={baseline_within!r} is negative. Give a time after the origin.")
-        self.left_out = (*follow_up.left_out(), *assay_table.left_out, *joined.left_out)
+        self.left_out_rows = follow_up.left_out() | joined.left_out
+        self.left_out = (*self.left_out_rows, *assay_table.left_out)
         self.notes = tuple(dict.fromkeys((*assay_table.notes, *rules.notes)))
         self._variables = Variables(
             subject_table, kept, follow_up.ids[kept], assay_table, joined.rows, self.samples.subject, self.columns
@@ -146,6 +150,17 @@ class Cohort:
         """What is known of each feature, such as its gene or panel, indexed by feature."""
         return self._variables.assays.annotations
 
+    @property
+    def source_rows(self) -> tuple[Ints, Ints]:
+        """Each subject's position in the subject table as it was given, and each sample's in the assay table."""
+        return self._variables.subject_rows, self._variables.sample_rows
+
+    @property
+    def text_features(self) -> list[str]:
+        """The features that are stored as text, and so may yet turn out to have words in them."""
+        dtypes = self._variables.assays.sheet.frame.dtypes
+        return [name for name in self.features if name in dtypes.index and dtypes[name].kind in "OU"]
+
     def duration(self, value: float | str) -> float:
         """A number, or text such as '30d', '6mo' or '2y', on the cohort's time scale."""
         return duration(value, self.time_unit)
@@ -177,6 +192,12 @@ class Cohort:
         from lagmark.cohort.intervals import start_stop
 
         return start_stop(self, names, lag, early)
+
+    def audit(self, stale_after: float | str | None = None, ranges: "Ranges | None" = None) -> "Audit":
+        """Look for faults in the data. See `lagmark.audit`."""
+        from lagmark.cohort.auditing import audit
+
+        return audit(self, stale_after=stale_after, ranges=ranges)
 
     def take(self, positions: Ints | Flags) -> "Cohort":
         """The cohort of the subjects at these positions, still in order of id."""

@@ -72,7 +72,9 @@ def _refuse_misspelt(name: str, cause_of: dict[str, int], keys: list[str], found
     """A declared value may be absent from a small cohort, but a slip of the pen would censor real events."""
     absent = [key for key in cause_of if key not in keys]
     censoring = [key for key in keys if key not in cause_of]
-    misspelt = [key for key in absent if difflib.get_close_matches(key, censoring, cutoff=0.8)]
+    misspelt = [
+        key for key in absent if not re.search(r"\d", key) and difflib.get_close_matches(key, censoring, cutoff=0.8)
+    ]
     if misspelt or (len(absent) == len(cause_of) and len(keys) > 1):
         raise LagmarkError(
             f"event_values= names {first_few(misspelt or absent)}, but the event column '{name}' holds "

@@ -8,13 +8,14 @@ import pandas as pd
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.assay_table import AssayTable
 from lagmark.cohort.clock import Clock
-from lagmark.cohort.exclusions import Exclusion, first_ids
+from lagmark.cohort.exclusions import Exclusion, LeftOutRows, account, first_ids
 from lagmark.cohort.identifiers import as_ids, match_ids
 from lagmark.cohort.subjects import Columns, FollowUp
 from lagmark.cohort.times import time_tolerance
 from lagmark.errors import LagmarkError
 
 AFTER_EXIT = "sampled after exit"
+UNKNOWN_SUBJECT = "subject not in the subject table"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class JoinedSamples:
     samples: Samples
     rows: Ints
     tolerance: float
-    left_out: list[Exclusion]
+    left_out: LeftOutRows
 
 
 def join_samples(assays: AssayTable, columns: Columns, follow_up: FollowUp, kept: Ints, clock: Clock) -> JoinedSamples:
@@ -52,17 +53,16 @@ def join_samples(assays: AssayTable, columns: Columns, follow_up: FollowUp, kept
     position = np.full(len(follow_up.ids) + 1, -1)  # the last place serves unknown subjects
     position[kept] = np.arange(len(kept))
     subject = position[owner]
-    usable, left_out = np.ones(len(ids), dtype=bool), []
+    usable = np.ones(len(ids), dtype=bool)
+    left_out: LeftOutRows = {}
 
     def leave_out(rows: Flags, reason: str) -> None:
-        rows &= usable
-        if rows.any():
-            usable[rows] = False
-            left_out.append(Exclusion("samples", int(rows.sum()), reason, first_ids(ids[rows].dropna().unique())))
+        left_out.update(account("samples", rows & usable, ids, reason))
+        usable[rows] = False
 
     if ids.dtype == object:
         leave_out(np.array(ids.isna()), "no subject id")
-    leave_out(owner < 0, "subject not in the subject table")
+    leave_out(owner < 0, UNKNOWN_SUBJECT)
     leave_out(subject < 0, "subject has no follow-up")
     time = clock.read(sheet, columns.time, owner)
     leave_out(_blank_rows(assays, columns, columns.time, usable & ~np.isfinite(time)), "no time and no result")

@@ -9,7 +9,7 @@ import pandas as pd
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.clock import Clock
 from lagmark.cohort.events import SINGLE_CAUSE, event_causes
-from lagmark.cohort.exclusions import Exclusion, first_ids
+from lagmark.cohort.exclusions import LeftOutRows, account
 from lagmark.cohort.identifiers import as_ids, require_keys
 from lagmark.cohort.tables import Table
 from lagmark.cohort.times import merge_ties, time_tolerance
@@ -49,15 +49,11 @@ class FollowUp:
         order = self.ids.argsort()
         return order[kept[order]]
 
-    def left_out(self) -> list[Exclusion]:
+    def left_out(self) -> LeftOutRows:
         """The subjects with no follow-up, and their events."""
         empty = self.exit == self.entry
-        groups: dict[Any, Flags] = {"subjects": empty, "events": empty & (self.cause > 0)}
-        return [
-            Exclusion(what, int(rows.sum()), NO_FOLLOW_UP, first_ids(self.ids[rows].sort_values()))
-            for what, rows in groups.items()
-            if rows.any()
-        ]
+        events = account("events", empty & (self.cause > 0), self.ids, NO_FOLLOW_UP)
+        return account("subjects", empty, self.ids, NO_FOLLOW_UP) | events
 
 
 def read_follow_up(table: Table, columns: Columns, event_values: Any, clock: Clock) -> FollowUp:

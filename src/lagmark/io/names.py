@@ -1,6 +1,7 @@
 """Finding a column by name, and comparing codes, whatever their letter case and stray spaces."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -12,15 +13,15 @@ _WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
 
 
 def folded(name: object) -> str:
-    """A name without its letter case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    """A name without its letter case and stray spaces; an underscore counts as a space."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").split()).casefold()
 
 
 def code_key(value: object) -> str:
     """One spelling for a code, so that 1, 1.0, "1" and True meet, as do "Death" and "death"."""
     if isinstance(value, bool | np.bool_):
         return str(int(value))
-    text = folded(value)
+    text = folded(value).removesuffix(".")
     whole = _WHOLE_WITH_DECIMALS.fullmatch(text)
     return whole[1] if whole else {"true": "1", "false": "0"}.get(text, text)
 
