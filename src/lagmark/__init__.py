@@ -18,7 +18,7 @@ _HOMES = {
 }
 _MODULES = ("assays", "datasets")
 
-__all__ = ["Cohort", "LagmarkError", "assays", "cox", "datasets", "read", "scan", "simulate"]
+__all__ = ["Cohort", "LagmarkError", "assays", "audit", "cox", "datasets", "read", "scan", "simulate"]
 
 if TYPE_CHECKING:
     from lagmark import assays, datasets
