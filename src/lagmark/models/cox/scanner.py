@@ -1,0 +1,145 @@
+"""One Cox model for each of many features."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from lagmark.arrays import Floats
+from lagmark.cohort import Cohort
+from lagmark.cohort.steps import owned
+from lagmark.errors import LagmarkError, UnfitError, first_few
+from lagmark.formula.hazard import HazardFormula, term_name
+from lagmark.formula.syntax import FEATURE, Column, mentions, with_feature
+from lagmark.models.cox.describe import conventions
+from lagmark.models.cox.design import Options, mapped
+from lagmark.models.cox.estimate import estimate
+from lagmark.models.cox.fit import FittedCox
+from lagmark.models.cox.markers import Markers
+from lagmark.models.cox.scan_block import fit_together
+from lagmark.models.cox.scan_layout import Layout, lay_out, plain_link
+from lagmark.models.cox.source import cohort_source
+from lagmark.numerics.lanes import WIDTH
+from lagmark.records.protocols import FeatureFit
+
+_CELLS_IN_A_BLOCK = 1 << 21
+_MOST_GROUPS = 16
+# These faults' messages name subjects, and a scan's table is made to be passed on.
+_NOTES = {
+    "invalid_values": "a value is infinite, too large, or outside the range of its transform",
+    "duplicates": "a subject has different results at one time; say how to combine them with Cohort(duplicates=)",
+}
+_ROBUST = (
+    "Standard errors are robust (sandwich), and each likelihood ratio is divided by its design effect: the robust "
+    "variance over the model's."
+)
+
+
+class CoxScanner:
+    """Features are fitted many at once where the formula allows, and otherwise one by one, to the same result.
+
+    `formulas` hold the keyword `feature` and differ only in its lag. The options are those of `lagmark.cox`.
+    """
+
+    def __init__(
+        self,
+        formulas: Sequence[HazardFormula],
+        cohort: Cohort,
+        ties: str = "efron",
+        weights: str | None = None,
+        cluster: str | None = None,
+        invariant: bool = True,
+        cause: str | None = None,
+        max_iter: int = 100,
+    ) -> None:
+        if cause is None and len(cohort.causes) > 1:
+            raise LagmarkError(f"A scan tests one cause at a time. Name it with cause=: {first_few(cohort.causes)}.")
+        self._formulas, self._cause = list(formulas), cohort.causes[0] if cause is None else cause
+        self._options = Options(ties, weights, cluster, invariant, max_iter)
+        source = cohort_source(cohort).for_cause(self._cause)
+        # A fault of the adjusters or the options is the whole scan's, not each feature's.
+        adjusted = FittedCox(formulas[0].without_feature(), source, Options(ties, weights, cluster, invariant))
+        self._robust = "Standard errors" in adjusted.result.conventions
+        self.conventions = conventions(formulas[0], source, self._options)
+        self.conventions |= {"Standard errors": _ROBUST} if self._robust else {}
+        if len(formulas) > 1:
+            del self.conventions["Lag"]
+        self.columns = [cohort.spelling(name) for name in formulas[0].columns]
+        self._cohort = cohort.without_features(self.columns)
+        self._link = plain_link(formulas[0])
+        together = self._link is not None and not self._robust and max_iter >= Options.max_iter
+        self._layouts = lay_out(formulas, self._cohort, self._options, self._cause) if together else None
+        groups = np.clip(_CELLS_IN_A_BLOCK // (WIDTH * max(len(cohort.samples), 1)), 1, _MOST_GROUPS)
+        self.block_size = WIDTH * int(groups) if self._layouts else WIDTH // 4
+
+    def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
+        """For each feature of `values` (features, samples), its fit under each formula."""
+        by_lag = self._fit_together(self._layouts, names, values) if self._layouts else None
+        return [
+            [
+                (by_lag and by_lag[lag][place]) or self._fit_alone(name, values[place], lag)
+                for lag in range(len(self._formulas))
+            ]
+            for place, name in enumerate(names)
+        ]
+
+    def fit_one(self, cohort: Cohort, name: str, formula_index: int) -> FittedCox:
+        """The full fit behind one row of the scan."""
+        named = [formula.with_features([name]) for formula in self._formulas]
+        source = cohort_source(cohort).for_cause(self._cause)
+        return FittedCox(named[formula_index], source, self._options, alongside=named)
+
+    def _fit_together(
+        self, layouts: list[Layout], names: Sequence[str], values: Floats
+    ) -> list[list[FeatureFit | None]]:
+        assert self._link is not None
+        columns = layouts[0].visit_rows
+        if self._link.marker != FEATURE or layouts[0].has_replicates:
+            markers = Markers(self._cohort.with_features(names, values), {})
+            values, columns = np.empty((len(names), len(columns))), np.arange(len(columns))
+            for out, name in zip(values, names, strict=True):
+                out[:] = np.nan  # The single fit will say what is wrong.
+                with suppress(LagmarkError):
+                    out[:] = markers.results(with_feature(self._link.marker, name)).values[0]
+        return [fit_together(layout, owned(values), columns) for layout in layouts]
+
+    def _fit_alone(self, name: str, values: Floats, formula_index: int) -> FeatureFit:
+        if np.isnan(values).all():
+            return FeatureFit("all_missing", "the feature has no result")
+        try:
+            fitted = self.fit_one(self._cohort.with_features([name], values[None]), name, formula_index)
+            return _feature_fit(fitted, self._formulas[formula_index].without_feature(), name)
+        except LagmarkError as error:
+            status = error.status if isinstance(error, UnfitError) else "failed"
+            return FeatureFit(status, _NOTES.get(status, str(error)))
+
+
+def _feature_fit(fitted: FittedCox, adjusters: HazardFormula, name: str) -> FeatureFit:
+    result, others = fitted.result, set(map(term_name, adjusters.terms))
+    counts = _samples_used(fitted, name), result.n_subjects, result.n_events
+    tested = [place for place in result.positions("marker") if result.effects[place].term not in others]
+    if not result.converged:
+        return FeatureFit("not_converged", "", np.nan, np.nan, np.nan, np.nan, len(tested), *counts)
+    first, block = tested[0], np.ix_(tested, tested)
+    design_effect = np.linalg.solve(fitted.estimate.vcov[block], result.vcov[block]).trace() / len(tested)
+    chisq = max(2 * (result.loglik - _loglik_without(fitted, tested)), 0.0) / design_effect
+    effect = float(result.estimate[first]), float(np.sqrt(result.vcov[first, first])), result.effects[first].sd
+    return FeatureFit("ok", "", *effect, float(chisq), len(tested), *counts)
+
+
+def _loglik_without(fitted: FittedCox, dropped: list[int]) -> float:
+    """The maximum on the same rows without these columns. Nuisance terms stay."""
+    effects = fitted.result.effects
+    kept = np.delete(np.arange(len(effects)), dropped)
+    blocks, names = mapped(fitted.blocks, np.eye(len(effects))[kept]), [effects[place].name for place in kept]
+    return estimate(blocks, names, fitted.options.ties).loglik
+
+
+def _samples_used(fitted: FittedCox, name: str) -> int:
+    """The feature's samples that are in force at some time at risk."""
+    design, markers = fitted.design, fitted.design.terms.markers
+    links = [link for link in fitted.formula.links if mentions(link.marker, Column(name))]
+    used = np.zeros(len(markers.visits) + 2, dtype=bool)  # The marks for no visit are −1 and −2.
+    for link in links:
+        used[markers.reading(link).used(design.points)] = True
+    return int(used[:-2].sum() if markers.visits.sizes is None else markers.visits.sizes[used[:-2]].sum())
