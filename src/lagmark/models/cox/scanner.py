@@ -1,23 +1,21 @@
 """One Cox model for each of many features."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from lagmark.arrays import Floats
 from lagmark.cohort import Cohort
-from lagmark.cohort.steps import owned
 from lagmark.errors import LagmarkError, UnfitError, first_few
 from lagmark.formula.hazard import HazardFormula, term_name
-from lagmark.formula.syntax import FEATURE, Column, mentions, with_feature
+from lagmark.formula.syntax import Column, mentions
 from lagmark.models.cox.describe import conventions
 from lagmark.models.cox.design import Options, mapped
 from lagmark.models.cox.estimate import estimate
 from lagmark.models.cox.fit import FittedCox
-from lagmark.models.cox.markers import Markers
 from lagmark.models.cox.scan_block import fit_together
-from lagmark.models.cox.scan_layout import Layout, lay_out, plain_link
+from lagmark.models.cox.scan_layout import lay_out, plain_link
+from lagmark.models.cox.scan_values import marker_values
 from lagmark.models.cox.source import cohort_source
 from lagmark.numerics.lanes import WIDTH
 from lagmark.records.protocols import FeatureFit
@@ -74,13 +72,10 @@ class CoxScanner:
 
     def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
         """For each feature of `values` (features, samples), its fit under each formula."""
-        by_lag = self._fit_together(self._layouts, names, values) if self._layouts else None
+        by_feature = zip(*self._fit_together(names, values), strict=True)
         return [
-            [
-                (by_lag and by_lag[lag][place]) or self._fit_alone(name, values[place], lag)
-                for lag in range(len(self._formulas))
-            ]
-            for place, name in enumerate(names)
+            [fit or self._fit_alone(name, cells, index) for index, fit in enumerate(fits)]
+            for name, cells, fits in zip(names, values, by_feature, strict=True)
         ]
 
     def fit_one(self, cohort: Cohort, name: str, formula_index: int) -> FittedCox:
@@ -89,19 +84,12 @@ class CoxScanner:
         source = cohort_source(cohort).for_cause(self._cause)
         return FittedCox(named[formula_index], source, self._options, alongside=named)
 
-    def _fit_together(
-        self, layouts: list[Layout], names: Sequence[str], values: Floats
-    ) -> list[list[FeatureFit | None]]:
-        assert self._link is not None
-        columns = layouts[0].visit_rows
-        if self._link.marker != FEATURE or layouts[0].has_replicates:
-            markers = Markers(self._cohort.with_features(names, values), {})
-            values, columns = np.empty((len(names), len(columns))), np.arange(len(columns))
-            for out, name in zip(values, names, strict=True):
-                out[:] = np.nan  # The single fit will say what is wrong.
-                with suppress(LagmarkError):
-                    out[:] = markers.results(with_feature(self._link.marker, name)).values[0]
-        return [fit_together(layout, owned(values), columns) for layout in layouts]
+    def _fit_together(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit | None]]:
+        """By formula and feature, the fit or None."""
+        if self._link is None or self._layouts is None:
+            return [[None] * len(names) for _ in self._formulas]
+        values, columns = marker_values(self._link.marker, self._cohort, self._layouts[0], names, values)
+        return [fit_together(layout, values, columns) for layout in self._layouts]
 
     def _fit_alone(self, name: str, values: Floats, formula_index: int) -> FeatureFit:
         if np.isnan(values).all():
