@@ -39,10 +39,6 @@ class Steps:
         opens[has_steps] = self.start[self.bounds[:-1][has_steps]]
         return opens
 
-    @cached_property
-    def has_gaps(self) -> bool:
-        return bool((self.visit == NO_VALUE).any())
-
     def step_at(self, subject: Ints, time: Floats) -> Ints:
         """The step that holds at each time, or −1. It is fastest when each subject's times are together."""
         return _last_started(self.bounds, self.start, owned(subject), owned(time), self.tolerance)

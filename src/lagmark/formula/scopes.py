@@ -10,7 +10,8 @@ import pandas as pd
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.steps_visits import Visits
-from lagmark.errors import LagmarkError, did_you_mean
+from lagmark.cohort.tables import Table
+from lagmark.errors import LagmarkError
 from lagmark.formula.syntax import TIME, Column, Keyword
 
 
@@ -77,13 +78,8 @@ def time_scope(time: Floats, owners: Scope | None = None, owner: Ints | None = N
     return Scope(len(time), column, lambda row: f"time {time[row]:g}", time)
 
 
-def table_scope(table: pd.DataFrame) -> Scope:
-    def column(name: str) -> Any:
-        if name not in table.columns:
-            raise LagmarkError(f"The table has no column '{name}'. {did_you_mean(name, table.columns)}")
-        return table[name]
-
-    return Scope(len(table), column, lambda row: f"row {table.index[row]}")
+def table_scope(table: Table) -> Scope:
+    return Scope(len(table), lambda name: table.typed(table.names.require(name)), lambda row: f"row {row + 1}")
 
 
 def _take(column: Any, rows: Ints | slice) -> Any:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class Ranges:
         return _unshared(self.first, self.last, self.n_times)
 
     @cached_property
+    def ends(self) -> tuple[Ints, Ints]:
+        """Going back in time, the k + 1 at which each row enters and has left the sums, or 0 if it never does."""
+        return _ends(self.first, self.last, self.opens_segment)
+
+    @cached_property
     def segment(self) -> Ints:
         return np.cumsum(self.opens_segment) - 1
 
@@ -48,11 +54,19 @@ class Ranges:
         """f_e: the share of the tied events' risk that has left the set before each event. Breslow's is 0."""
         if ties == "breslow":
             return np.zeros(len(self.events))
+        return self._tie_rank
+
+    @cached_property
+    def _tie_rank(self) -> Floats:
         return (np.arange(len(self.events)) - self.tie_starts[self.event_time]) / self.tie_sizes[self.event_time]
 
     def over_ties(self, values: Floats) -> Floats:
         """Sum values (events, ...) over the events of each k."""
-        return values if len(values) == self.n_times else np.add.reduceat(values, self.tie_starts, axis=0)
+        if len(values) == self.n_times:
+            return values
+        if values.ndim == 1:
+            return np.bincount(self.event_time, values)
+        return np.add.reduceat(values, self.tie_starts, axis=0)
 
 
 @dataclass(frozen=True)
@@ -177,6 +191,16 @@ def _unshared(first: Ints, last: Ints, n_times: int) -> Flags:
         opens[k] = furthest <= k
         furthest = max(furthest, reach[k])
     return opens
+
+
+@kernel
+def _ends(first: Ints, last: Ints, opens_segment: Flags) -> tuple[Any, Any]:
+    """The sums restart with each segment, so a row that reaches its beginning need not be subtracted."""
+    enters, leaves = np.zeros(len(first), np.uint32), np.zeros(len(first), np.uint32)
+    for row in range(len(first)):
+        if first[row] < last[row]:
+            enters[row], leaves[row] = last[row], first[row] * (not opens_segment[first[row]])
+    return enters, leaves
 
 
 @kernel

@@ -10,9 +10,9 @@ from lagmark.errors import LagmarkError, UnfitError, first_few
 from lagmark.models.cox.blocks import Block
 from lagmark.models.cox.design import mapped
 from lagmark.models.cox.likelihood import partial_likelihood
+from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.newton import Optimum, Point, maximise, newton_step
 
-_DEPENDENT = 1e-10  # the share of a column's variance that must be its own
 _COLLAPSED = 1e-5  # the share of its information at 0 below which a direction may lead to infinity
 _PRECISION = 1e-8  # of the last Newton step, in standard deviations of the columns
 _NO_GAIN = 1e-6
@@ -141,15 +141,8 @@ def _identified(blocks: Iterable[Block], names: Sequence[str], nuisance: Flags, 
 
 def _independent(basis: _Basis, order: Ints) -> list[int]:
     """The columns, taken in this order, that the earlier ones do not span."""
-    information = basis.zero.information[np.ix_(order, order)]
-    least = _DEPENDENT * np.abs(information.diagonal()) + basis.noise[order]
-    factor, kept = np.zeros_like(information), []
-    for place, column in enumerate(order):
-        rest = information[place, place:] - factor[:place, place] @ factor[:place, place:]
-        if rest[0] > least[place]:
-            factor[place, place:] = rest / np.sqrt(rest[0])
-            kept.append(int(column))
-    return kept
+    found = independent_columns(basis.zero.information[np.ix_(order, order)], basis.noise[order])
+    return [int(order[place]) for place in found.kept]
 
 
 def _dependence(basis: _Basis, column: int, earlier: Ints, names: Sequence[str]) -> UnfitError:

@@ -1,22 +1,21 @@
 """The partial likelihood and its derivatives. The symbols are those of docs/methods-cox.md."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 
-from lagmark.arrays import Floats
+from lagmark.arrays import Floats, Ints
 from lagmark.models.cox.blocks import Block
-from lagmark.models.cox.sums import RunningSums, Sums
+from lagmark.models.cox.sums import RunningSums, Sums, weighted_squares
 from lagmark.models.cox.tree import TreeSums
+from lagmark.numerics.compiling import kernel
 from lagmark.numerics.newton import Point
 
 TIES = ("efron", "breslow")
-_CELLS_IN_CACHE = 1 << 15
 
 
 class RiskSets:
-    """A block's risk sets at β. Under Efron's rule each tied event e has its own denominator and mean."""
+    """A block's risk sets at β. Each event e has its `denominator`, `mean` x̄_e (events, p) and hazard `jump`."""
 
     def __init__(self, block: Block, beta: Floats, ties: str) -> None:
         self.block, ranges = block, block.ranges
@@ -30,21 +29,14 @@ class RiskSets:
         self.fraction = ranges.efron_fractions(ties)
         self.event_log_risk = self.eta[ranges.events] - self.sums.shift[ranges.event_time]
         self.event_risk = np.exp(self.event_log_risk)
-        self.denominator = self._remaining(self.totals[:, :1], 1.0)[:, 0]
+        self.denominator, self.mean = _event_means(
+            self.totals,
+            ranges.event_time,
+            self.fraction,
+            block.event_weight * self.event_risk,
+            block.event_x,
+        )
         self.jump = block.tie_weight / self.denominator
-
-    def _remaining(self, totals: Floats, event_values: Floats | float) -> Floats:
-        """(events, q): a risk set's totals less the share f_e of those of its tied events."""
-        ranges = self.block.ranges
-        if not self.fraction.any():
-            return totals[ranges.event_time]
-        tied = ranges.over_ties((self.block.event_weight * self.event_risk)[:, None] * event_values)
-        return totals[ranges.event_time] - self.fraction[:, None] * tied[ranges.event_time]
-
-    @cached_property
-    def mean(self) -> Floats:
-        """x̄_e (events, p)."""
-        return self._remaining(self.totals[:, 1:], self.block.event_x) / self.denominator[:, None]
 
     @property
     def event_logliks(self) -> Floats:
@@ -68,16 +60,28 @@ class RiskSets:
         block, expected = self.block, self.expected(factor)
         if block.weight is not None:
             expected *= block.weight
-        return _weighted_squares(block.x, expected) - (self.mean.T * (block.tie_weight * factor)) @ self.mean
+        return weighted_squares(block.x, expected) - (self.mean.T * (block.tie_weight * factor)) @ self.mean
 
 
-def _weighted_squares(x: Floats, weight: Floats) -> Floats:
-    """x diag(weight) x′, in pieces that stay in the cache."""
-    total, step = np.zeros((len(x), len(x))), max(_CELLS_IN_CACHE // max(len(x), 1), 512)
-    for low in range(0, len(weight), step):
-        piece = x[:, low : low + step]
-        total += (piece * weight[low : low + step]) @ piece.T
-    return total
+@kernel
+def _event_means(totals: Floats, time: Ints, fraction: Floats, risk: Floats, x: Floats) -> tuple[Floats, Floats]:
+    """Each event's denominator and mean: its risk set's totals, less the share f_e of the tied events' own."""
+    denominator, mean, tied = np.empty(len(time)), np.empty(x.shape), np.zeros(x.shape[1] + 1)
+    for event in range(len(time)):
+        k = time[event]
+        if fraction[event] > 0 and fraction[event - 1] == 0:
+            for column in range(len(tied)):
+                tied[column] = 0.0
+            other = event - 1
+            while other < len(time) and time[other] == k:
+                tied[0] += risk[other]
+                for column in range(x.shape[1]):
+                    tied[column + 1] += risk[other] * x[other, column]
+                other += 1
+        denominator[event] = totals[k, 0] - fraction[event] * tied[0]
+        for column in range(x.shape[1]):
+            mean[event, column] = (totals[k, column + 1] - fraction[event] * tied[column + 1]) / denominator[event]
+    return denominator, mean
 
 
 def partial_likelihood(blocks: Iterable[Block], beta: Floats, ties: str) -> Point:

@@ -1,20 +1,19 @@
 """A cohort's markers as a Cox model sees them. Markers with the same visits share their step functions."""
 
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lagmark.arrays import Flags, Floats
+from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.steps import Steps
-from lagmark.cohort.steps_visits import Visits
+from lagmark.cohort.steps_visits import Visits, run_starts
 from lagmark.errors import LagmarkError
 from lagmark.formula.evaluate import Columns, Learnt, categories, evaluate
 from lagmark.formula.links import Link
-from lagmark.formula.scopes import Scope, sample_scope
+from lagmark.formula.scopes import Scope, visit_scope
 from lagmark.formula.syntax import Node, columns_in, label
 from lagmark.models.cox.readings import READINGS, Points, Value
 
@@ -26,7 +25,6 @@ class Markers:
 
     def __init__(self, cohort: Cohort, learnt: Learnt, known_by: Floats | None = None) -> None:
         self.cohort, self.learnt, self._known_by = cohort, learnt, known_by
-        self._columns: dict[str, pd.Series] = {}
         self._results: dict[tuple[Node, bool], Columns] = {}
         self._readings: dict[Link, Value] = {}
         self._steps: dict[tuple[Any, ...], Steps] = {}
@@ -37,24 +35,18 @@ class Markers:
 
     @cached_property
     def _scope(self) -> Scope:
-        scope = sample_scope(self.cohort, self.visits.rows)
-        return replace(scope, column=lambda name: self._column(name) if self._is_assay(name) else scope.column(name))
+        return visit_scope(self.visits)
 
     def _is_assay(self, name: str) -> bool:
         return self.cohort.role(name) == "assay"
-
-    def _column(self, name: str) -> pd.Series:
-        if name not in self._columns:
-            self._columns[name] = self.visits.column(name)
-        return self._columns[name]
 
     def reads_assays(self, node: Node) -> bool:
         return any(map(self._is_assay, columns_in(node)))
 
     def present(self, marker: Node) -> Flags:
         """The visits that have every assay that the marker needs."""
-        absent = [pd.isna(self._column(name).array) for name in columns_in(marker) if self._is_assay(name)]
-        return ~np.logical_or.reduce(absent)
+        absent = [pd.isna(self.visits.column(name).array) for name in columns_in(marker) if self._is_assay(name)]
+        return ~reduce(np.logical_or, absent)
 
     def reading(self, link: Link) -> Value:
         if link not in self._readings:
@@ -72,7 +64,14 @@ class Markers:
 
     def first_values(self, marker: Node) -> Floats:
         """Each subject's first usable value."""
-        return self._scope.typical(self.results(marker).values[0])
+        values = self.results(marker).values[0]
+        if np.isnan(values.sum()):
+            return self._scope.typical(values)
+        return values[self._first_visits]
+
+    @cached_property
+    def _first_visits(self) -> Ints:
+        return np.flatnonzero(run_starts(self.visits.subject))
 
     def columns(self, link: Link, points: Points, every_level: bool) -> Columns:
         plain = link.kind in _TAKE_CATEGORIES

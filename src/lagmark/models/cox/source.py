@@ -14,7 +14,7 @@ from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError, did_you_mean, first_few, require_choice
 from lagmark.formula.evaluate import numbers
 from lagmark.formula.functions import check_expression
-from lagmark.formula.scopes import Scope, subject_scope
+from lagmark.formula.scopes import Scope, subject_scope, table_scope
 from lagmark.formula.syntax import Column, Keyword, Node, columns_in, label, rewrite
 
 
@@ -90,10 +90,6 @@ def cohort_source(cohort: Cohort) -> Source:
         cohort.left_out,
         cohort.notes,
     )
-
-
-def table_scope(table: Table) -> Scope:
-    return Scope(len(table), lambda name: table.typed(table.names.require(name)), lambda row: f"row {row + 1}")
 
 
 def table_source(table: Table, outcome: tuple[Node, ...], id: str | None, event_values: Any) -> Source:

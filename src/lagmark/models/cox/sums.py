@@ -9,10 +9,13 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.models.cox.blocks import Ranges
-from lagmark.numerics.compiling import kernel
+from lagmark.numerics.compiling import kernel, lean_kernel
+from lagmark.numerics.lanes import WIDTH, as_lanes, lane_zeros
 
 MAX_CANCELLATION = 1e7  # Running sums are trusted while they keep about nine of their sixteen digits.
 _MAX_ETA = 200.0
+_TILE = 4 * WIDTH
+_FEW_COLUMNS = 24
 
 
 class Sums(Protocol):
@@ -39,10 +42,11 @@ class RunningSums:
 
     def over_rows(self, values: Floats) -> Floats:
         ranges = self.ranges
-        table = np.zeros((ranges.n_times + 1, len(values) + 1))
-        _mark_ends(table, values, self.weighted, ranges.first, ranges.last, ranges.opens_segment)
-        self._cancellation = _accumulate(table, ranges.opens_segment)
-        return table[1:]
+        table = np.zeros((len(values) + 1, ranges.n_times + 1))
+        _mark_ends(table, values, self.weighted, *ranges.ends)
+        totals = np.ascontiguousarray(table[:, 1:].T)
+        self._cancellation = _accumulate(totals, ranges.opens_segment)
+        return totals
 
     def over_times(self, increments: Floats) -> Floats:
         cumulative = np.concatenate(([0.0], np.cumsum(increments)))
@@ -55,33 +59,64 @@ class RunningSums:
         return bool(np.exp(self.largest) * (event_weight / totals).sum() < MAX_CANCELLATION)
 
 
-@kernel
-def _mark_ends(table: Floats, values: Floats, risk: Floats, first: Ints, last: Ints, opens_segment: Flags) -> None:
-    """Add risk × (1, values) at a row's last set, and take it off before its first unless the sums restart there."""
+def weighted_squares(x: Floats, weight: Floats) -> Floats:
+    """x diag(weight) x′ for x (p, rows). BLAS is slow on a few long columns, and best on many."""
+    if len(x) > _FEW_COLUMNS:
+        pieces = (slice(low, low + 2048) for low in range(0, len(weight), 2048))
+        return np.asarray(sum((x[:, rows] * weight[rows]) @ x[:, rows].T for rows in pieces))
+    products, tile = lane_zeros(len(x), len(x)), lane_zeros(len(x) + 1, _TILE // WIDTH)
+    _add_squares(products, tile, tile.reshape(len(tile), _TILE), x, weight)
+    lower = products.sum(axis=2)
+    return lower + np.tril(lower, -1).T
+
+
+@lean_kernel
+def _mark_ends(table: Floats, values: Floats, risk: Floats, enters: Ints, leaves: Ints) -> None:
+    """Add risk × (1, values) where each row enters and take it off where it leaves.
+
+    One column at a time, so that its line of the table (1 + q, times + 1) stays in the cache.
+    """
     for row in range(len(risk)):
-        low, high, r = first[row], last[row], risk[row]
-        if low < high:
-            leaves = 0 if opens_segment[low] else low
-            table[high, 0] += r
-            table[leaves, 0] -= r
-            for column in range(len(values)):
-                term = r * values[column, row]
-                table[high, column + 1] += term
-                table[leaves, column + 1] -= term
+        table[0, enters[row]] += risk[row]
+        table[0, leaves[row]] -= risk[row]
+    for column in range(len(values)):
+        sums, source = table[column + 1], values[column]
+        for row in range(len(risk)):
+            term, added, removed = risk[row] * source[row], enters[row], leaves[row]
+            sums[added] += term
+            sums[removed] -= term
+
+
+@lean_kernel
+def _add_squares(products: Floats, tile: Floats, flat_tile: Floats, x: Floats, weight: Floats) -> None:
+    """The lower triangle, with rows in the lanes. `tile` holds some rows of each column and then their weights."""
+    sums, columns, p = as_lanes(products), as_lanes(tile), len(x)
+    for base in range(0, len(weight), _TILE):
+        for column in range(p + 1):
+            source = x[column, base : base + _TILE] if column < p else weight[base : base + _TILE]
+            for place in range(len(source)):
+                flat_tile[column, place] = source[place]
+            for place in range(len(source), _TILE):
+                flat_tile[column, place] = 0.0
+        for j in range(p):
+            a, b = columns[p, 0] * columns[j, 0], columns[p, 1] * columns[j, 1]
+            c, d = columns[p, 2] * columns[j, 2], columns[p, 3] * columns[j, 3]
+            for k in range(j + 1):
+                sums[j, k] += a * columns[k, 0] + b * columns[k, 1] + c * columns[k, 2] + d * columns[k, 3]
 
 
 @kernel
 def _accumulate(table: Floats, opens_segment: Flags) -> float:
-    """Sum each segment backwards in time, so that table[k + 1] serves set k. Returns the worst peak / S⁰."""
+    """Sum each segment of table (times, 1 + q) backwards in time. Returns the worst peak / S⁰."""
     worst, peak = 1.0, 0.0
     for k in range(len(opens_segment) - 1, -1, -1):
         if k + 1 == len(opens_segment) or opens_segment[k + 1]:
             peak = 0.0
         else:
             for column in range(table.shape[1]):
-                table[k + 1, column] += table[k + 2, column]
-        peak = max(peak, table[k + 1, 0])
-        worst = max(worst, peak / abs(table[k + 1, 0]))
+                table[k, column] += table[k + 1, column]
+        peak = max(peak, table[k, 0])
+        worst = max(worst, peak / abs(table[k, 0]))
     return worst
 
 
