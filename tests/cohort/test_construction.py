@@ -97,6 +97,7 @@ def test_unknown_subjects_late_samples_and_zero_follow_up_are_counted():
         ({"id": [2, None, 1]}, {}, "'id' is missing in row 2"),
         ({"event": [1, None, 0]}, {}, "missing for id 10"),
         ({"event": [1, 2, 1]}, {}, "holds 1, 2.*event_values="),
+        ({"event": ["dead", "", "NA"]}, {"event_values": "dead"}, "missing for id 10, 1"),
         ({"event": [0, 1, 2]}, {}, "holds 0, 1, 2.*event_values="),
         ({"event": ["dead", "alive", "dead"]}, {}, "holds alive, dead.*event_values="),
         ({"CNSR": [0, 1, 0]}, {"event": "CNSR"}, "event_values=0"),
@@ -242,3 +243,23 @@ def test_pbcseq():
     cohort = lm.datasets.pbcseq(event="cause", event_values={"death": "death", "transplant": "transplant"})
     assert (cohort.n_subjects, len(cohort.samples), cohort.time_unit) == (312, 1945, "years")
     assert np.bincount(cohort.cause).tolist() == [143, 140, 29]
+
+
+def test_shuffled_tables_and_text_ids_give_the_same_fit():
+    subjects, assays = lm.datasets.simulate_tables(200)
+    formula = f"{assays.columns[-1]} + age"
+    expected = lm.cox(formula, lm.Cohort(subjects, assays)).coefficients
+    shuffled = [table.sample(frac=1, random_state=2).iloc[:, ::-1] for table in (subjects, assays)]
+    assert lm.cox(formula, lm.Cohort(*shuffled)).coefficients.equals(expected)
+    as_text = [table.assign(id=table.id.astype(str)) for table in shuffled]
+    np.testing.assert_allclose(lm.cox(formula, lm.Cohort(*as_text)).coefficients, expected, rtol=1e-9)
+
+
+def test_a_summary_repeats_the_detection_limit_rule():
+    subjects, assays = lm.datasets.simulate_tables(200)
+    results = np.exp(assays.iloc[:, -1]).round(3)
+    assays["crp"] = results.astype(str).where(results >= 0.5, "<0.5")
+    fit = lm.cox("log(crp)", lm.Cohort(subjects, assays, detection_limit="half"))
+    stated = lm.cox("log(crp)", lm.Cohort(subjects, assays.assign(crp=results.where(results >= 0.5, 0.25))))
+    assert fit.coefficients.equals(stated.coefficients)
+    assert "half the limit" in " ".join(fit.summary().split())

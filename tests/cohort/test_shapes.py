@@ -66,11 +66,12 @@ def test_a_repeated_result_is_a_replicate():
 
 
 @pytest.mark.parametrize("suffix", [None, "csv", "parquet"])
-@pytest.mark.parametrize("layout", ["index", "column", "transposed"])
+@pytest.mark.parametrize("layout", ["index", "column", "transposed", "transposed index"])
 def test_matrix(tmp_path, suffix, layout):
     by_column = MATRIX.rename_axis("protein").reset_index()
-    frame = {"index": MATRIX, "column": by_column, "transposed": MATRIX.T.rename_axis("sample").reset_index()}[layout]
-    source = frame if suffix is None else saved(frame, tmp_path / f"matrix.{suffix}", index=layout == "index")
+    by_row = MATRIX.T.rename_axis("sample").reset_index()
+    frame = {"index": MATRIX, "column": by_column, "transposed": by_row, "transposed index": MATRIX.T}[layout]
+    source = frame if suffix is None else saved(frame, tmp_path / f"matrix.{suffix}", index="index" in layout)
     assert_is_the_panel(lm.assays.matrix(source, samples=SHEET, key="sample"))
 
 
@@ -87,6 +88,8 @@ def test_matrix_accounts_for_what_does_not_match():
     assert cohort.feature_annotations["gene"].tolist() == list("vwxyz")
     with pytest.raises(lm.LagmarkError, match=r"No id in the matrix \('X5'.*'S#0'"):
         lm.Cohort(SUBJECTS, lm.assays.matrix(MATRIX.rename(columns=lambda name: f"X{name[2:]}"), SHEET, "sample"))
+    with pytest.raises(lm.LagmarkError, match="Nothing names the features"):
+        lm.Cohort(SUBJECTS, lm.assays.matrix(MATRIX.reset_index(drop=True), SHEET[1:], "sample"))
     with pytest.raises(lm.LagmarkError, match="repeated in the matrix: IL-6"):
         lm.Cohort(SUBJECTS, lm.assays.matrix(MATRIX.rename(index={"a.b": "IL-6"}), SHEET, "sample"))
 

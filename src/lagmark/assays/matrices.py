@@ -18,7 +18,7 @@ from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError
 from lagmark.io import as_frame
 from lagmark.io.cells import CellRules
-from lagmark.io.headers import UNNAMED
+from lagmark.io.headers import ROW_NAMES, UNNAMED
 from lagmark.io.reading import PARQUET, as_path
 
 MATRIX = "the matrix"
@@ -38,7 +38,7 @@ class MatrixAssays(AssaySource):
     def tabulate(self, columns: Columns, rules: CellRules) -> AssayTable:
         sheet = SampleSheet.open(self.samples, self.key, columns, rules)
         grid = self._open(rules)
-        key = grid.sheet.names.find(self.key)
+        key = grid.sheet.names.find(self.key) or grid.sheet.names.find(ROW_NAMES)
         by_row = key is not None and as_ids(grid.sheet.frame[key]).astype(str).isin(sheet.keys.astype(str)).any()
         if by_row and self.feature is not None:
             raise LagmarkError(f"The rows of {MATRIX} are samples, named by '{key}', so feature= does not apply.")
@@ -60,7 +60,7 @@ class MatrixAssays(AssaySource):
             return AssayTable(Table(frame, MATRIX, rules, self.feature), store, wide=True)
         frame = as_frame(self.source, labels, rules)
         if has_labels(frame):
-            frame = as_frame(frame.rename_axis("Unnamed: 0"))
+            frame = as_frame(frame.rename_axis(ROW_NAMES))
         return AssayTable(Table(frame, MATRIX, rules, self.feature or next(iter(frame), None)), wide=True)
 
     def _samples_in_columns(
@@ -81,10 +81,13 @@ class MatrixAssays(AssaySource):
 
 def _label_column(grid: AssayTable, unlisted: list[str]) -> str:
     """The first column that is not a sample, passing over row numbers that were saved with the matrix."""
-    if not unlisted:
-        raise LagmarkError(f"Nothing names the features of {MATRIX}. Put their names in its index or a first column.")
     words = [name for name in unlisted if name not in grid.stored and not grid.sheet.holds_numbers(name)]
-    return words[0] if words and UNNAMED.fullmatch(unlisted[0]) else unlisted[0]
+    if words and (words[0] == unlisted[0] or UNNAMED.fullmatch(unlisted[0]) or grid.store):
+        return words[0]
+    # Whole numbers may be names, as Entrez ids are. Fractions are a sample that the sheet lacks.
+    if not unlisted or np.any(grid.read(unlisted[:1], np.arange(len(grid.sheet))) % 1):
+        raise LagmarkError(f"Nothing names the features of {MATRIX}. Name the column that does with feature=.")
+    return unlisted[0]
 
 
 def _transposed(grid: AssayTable, samples: list[str], used: list[bool], names: list[str]) -> FeatureStore:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from lagmark.arrays import Ints
 from lagmark.errors import LagmarkError, first_few
+from lagmark.io.cells import MISSING_MARKS
 from lagmark.io.names import as_list, code_key
 
 SINGLE_CAUSE: tuple[str, ...] = ("event",)
@@ -25,11 +26,12 @@ def event_causes(
     Without it only 0/1 and booleans are taken. `ids`, if given, name the rows in errors.
     """
     codes, found = pd.factorize(column.to_numpy())
-    if codes.min(initial=0) < 0:
-        rows = np.flatnonzero(codes < 0)
+    keys = [code_key(value) for value in found]
+    blank = [code for code, key in enumerate(keys) if key in MISSING_MARKS]
+    if blank or codes.min(initial=0) < 0:
+        rows = np.flatnonzero(np.isin(codes, [-1, *blank]))
         places = f"row {first_few(rows + 1)}" if ids is None else f"id {first_few(ids[rows])}"
         raise LagmarkError(f"The event column '{column.name}' is missing for {places}. Fill it in or remove them.")
-    keys = [code_key(value) for value in found]
     if event_values is None:
         _require_plain_coding(str(column.name), keys, found)
         cause_of, causes = {"1": 1}, SINGLE_CAUSE

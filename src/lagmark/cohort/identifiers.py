@@ -13,7 +13,7 @@ def as_ids(column: pd.Series | pd.Index) -> pd.Index:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
         return pd.Index(column.to_numpy(dtype=np.int64), copy=False)
     codes, distinct = pd.factorize(column)
-    labels = [_label(value) for value in distinct.tolist()]
+    labels = [value.strip() if isinstance(value, str) else _label(value) for value in distinct.tolist()]
     if codes.min(initial=0) >= 0 and all(isinstance(label, int) for label in labels):
         return pd.Index(np.array(labels, dtype=np.int64)[codes])
     return pd.Index(np.array([*(str(label) or None for label in labels), None], dtype=object)[codes], dtype=object)
@@ -23,7 +23,7 @@ def _label(value: object) -> int | str:
     # SAS, Stata and any column that once had a gap hold whole numbers as floats.
     if isinstance(value, int | float | np.number) and float(value).is_integer() and abs(float(value)) < 2**63:
         return int(value)
-    return str(value).strip()
+    return str(value)
 
 
 def require_present(ids: pd.Index, name: str, where: str) -> None:

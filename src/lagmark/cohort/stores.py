@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import LagmarkError
 from lagmark.io import h5ad
-from lagmark.io.headers import require_distinct
+from lagmark.io.headers import ROW_NAMES, require_distinct
 from lagmark.io.names import Names
 from lagmark.io.reading import from_arrow, reading_errors
 
@@ -77,7 +77,7 @@ class ParquetStore:
             return pd.DataFrame(index=range(self._metadata.num_rows))
         # pandas' metadata describes every column of the file, and takes long to parse.
         frame = from_arrow(self._table(names).replace_schema_metadata())
-        return frame.rename(columns={_PANDAS_INDEX: "Unnamed: 0"})
+        return frame.rename(columns={_PANDAS_INDEX: ROW_NAMES})
 
     def read(self, names: Sequence[str], rows: Ints) -> Floats:
         block = np.empty((len(names), len(rows)))

@@ -20,7 +20,9 @@ MISSING_AMONG_NUMBERS = MISSING_MARKS | {"none", "missing", "?", "-", "--", "–
 _BELOW_LIMIT = {"half": 0.5, "sqrt2": math.sqrt(0.5), "limit": 1.0, "zero": 0.0, "missing": math.nan}
 _BELOW_IN_WORDS = {"half": "half the limit", "sqrt2": "the limit over √2", "limit": "the limit", "zero": "0"}
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE)
-_NUMBER_LIKE = re.compile(r"[<>≤≥=~]*\s*[+−-]?[.,]?\d[\d.,'’\s]*(?:e[+-]?\d+)?\s*%?|[<>]\s*u?l+o[dq]", re.IGNORECASE)
+_NUMBER_LIKE = re.compile(
+    r"[<>≤≥=~]*\s*[+−-]?[.,]?\d[\d.,'’\s]{0,40}(?:e[+-]?\d+)?\s*%?|[<>]\s*u?l+o[dq]", re.IGNORECASE
+)
 _BEYOND_LIMIT = re.compile(r"([<≤>≥])=?\s*(.*)")
 _WHOLE = re.compile(r"-?\d+")
 _FEW_MARKS = 3  # so few distinct words among decimals are marks, however many cells they fill
@@ -115,7 +117,7 @@ def holds_numbers(column: pd.Series, rules: CellRules) -> bool:
     if pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
         return True
     codes, texts = distinct_texts(column)
-    if all(map(_WHOLE.fullmatch, texts)) or any(map(_PADDED.fullmatch, texts)):
+    if all(map(_WHOLE.fullmatch, texts)) or (any(map(_PADDED.fullmatch, texts)) and not is_measured(column)):
         return False
     present = np.array([not rules.is_missing(text) for text in texts])
     numeric = present & [_NUMBER_LIKE.fullmatch(text) is not None and text.count(".") < 2 for text in texts]

@@ -1,6 +1,6 @@
 """Giving a type to each column of a file that holds only text."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -64,8 +64,9 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table.filter(pc.invert(empty)) if table.num_columns else table
 
 
-def _without(cells: pa.Array, marks: Iterable[str]) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(marks, pa.string())), pa.scalar(None, pa.string()), cells)
+def _without(cells: pa.Array, marks: Collection[str]) -> pa.Array:
+    lower = pc.ascii_lower if all(mark.isascii() or mark == mark.upper() for mark in marks) else pc.utf8_lower
+    return pc.if_else(pc.is_in(lower(cells), pa.array(marks, pa.string())), pa.scalar(None, pa.string()), cells)
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
@@ -96,16 +97,15 @@ def _typed_cells(name: str, cells: pa.Array, options: ReadOptions, file_mark: st
     declared = options.rules.declared
     if _is_padded(cells):
         return _without(cells, MISSING_MARKS | declared)
-    # Arrow is slow to fail, so the first cells are tried first.
-    if not declared and _cast(cells[:64], pa.int64()) is not None and (whole := _cast(cells, pa.int64())) is not None:
-        return whole
     present = _without(cells, MISSING_AMONG_NUMBERS | declared)
     if present.null_count == len(present):
         words = _without(cells, MISSING_MARKS | declared)
         return words.cast(pa.float64()) if words.null_count == len(words) else words
+    # Arrow is slow to fail, so the first cells are tried first.
+    if _cast(present[:64], pa.int64()) is not None and (whole := _cast(present, pa.int64())) is not None:
+        return whole
     if _all_match(present, r"^-?\d+$"):
-        whole = _cast(present, pa.int64())
-        return present if whole is None else whole  # too long for a count: a barcode
+        return present  # too long for a count: a barcode
     if _all_match(present, r"(?i)^(true|false)$"):
         return present.cast(pa.bool_())
     plain = _with_points(name, present, options.decimal, file_mark, usual)

@@ -20,7 +20,6 @@ from lagmark.io.headers import ROWS_EXAMINED, column_names, find_header, usual_w
 from lagmark.io.options import ReadOptions
 
 MOST_BYTES = 8 << 30
-_HEAD_BYTES = 4 << 20
 _BLOCK_BYTES = 32 << 20  # Arrow's 1 MB would cut a wide table into millions of tiny arrays
 _SEPARATORS = ("\t", ";", ",", "|")
 _NULLS = sorted({style(mark) for mark in MISSING_AMONG_NUMBERS for style in (str.lower, str.upper)} | {"NaN"})
@@ -71,22 +70,27 @@ def _file_bytes(path: Path) -> bytes:
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> bytes:
+    if encoding is None and data.isascii():  # nothing to convert, and a wide panel is spared a copy
+        return data
     try:
-        candidates = [codecs.lookup(encoding).name] if encoding else ["ascii", "utf_8", "utf_16", "cp1252"]
+        candidates = [codecs.lookup(encoding).name] if encoding else ["utf_8", "utf_16", "cp1252"]
     except LookupError:
         raise LagmarkError(f"encoding={encoding!r} is not known. Give one such as 'utf-8' or 'cp1251'.") from None
     text = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=9, preemptive_behaviour=False).best()
     if text is None:
         raise LagmarkError("It is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with encoding=.")
-    return data if text.encoding == "ascii" else text.output()
+    return text.output()
 
 
 def _find_layout(data: bytes, options: ReadOptions) -> _Layout:
-    head = data[:_HEAD_BYTES]
+    head = data[:_BLOCK_BYTES]
     if b"\0" in head:
         raise LagmarkError("It is not a text table. If it is a workbook or Parquet, give its name that ending.")
     lines = head.splitlines(keepends=True)
-    lines = lines[: (options.skip or 0) + 10 * ROWS_EXAMINED] if len(head) == len(data) else lines[:-1]
+    if len(head) < len(data):
+        lines.pop()  # cut short
+        if len(lines) < 2:
+            raise LagmarkError(f"Its rows are longer than {_BLOCK_BYTES >> 21} MB. Save it as Parquet.")
     skipped = options.skip or int(bool(lines) and re.match(rb"sep=.\s*$", lines[0]) is not None)  # Excel's hint
     texts = [line.decode() for line in lines[skipped : skipped + 10 * ROWS_EXAMINED]]
     separator = options.separator or max(_SEPARATORS, key=lambda candidate: _regularity(texts, candidate))

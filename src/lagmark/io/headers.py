@@ -10,6 +10,7 @@ from lagmark.errors import LagmarkError, first_few
 
 ROWS_EXAMINED = 100
 UNNAMED = re.compile(r"Unnamed: \d+")  # as pandas names such a column
+ROW_NAMES = "Unnamed: 0"
 _NUMERIC = re.compile(r"[+-]?[\d.,]+")
 
 Row = Sequence[str]

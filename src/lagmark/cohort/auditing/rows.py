@@ -14,7 +14,7 @@ from lagmark.cohort.tables import Table
 from lagmark.cohort.times import time_tolerance, unit_name
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io import as_frame
-from lagmark.io.cells import CellRules, distinct_texts
+from lagmark.io.cells import MISSING_MARKS, CellRules, distinct_texts
 from lagmark.io.names import code_key
 
 
@@ -109,7 +109,9 @@ def read_rows(data: Any, columns: IntervalColumns, event_values: Any, time_unit:
 def read_events(column: pd.Series, event_values: Any) -> tuple[Flags, Flags]:
     """Which rows have an event, and which have a value that says neither yes nor no."""
     codes, texts = distinct_texts(column)
-    readable = np.array([*(event_values is not None or code_key(text) in ("0", "1") for text in texts), False])[codes]
+    keys = list(map(code_key, texts))
+    says = [key in ("0", "1") if event_values is None else key not in MISSING_MARKS for key in keys]
+    readable = np.array([*says, False])[codes]
     event = np.zeros(len(column), dtype=bool)
     event[readable] = event_causes(column[readable], event_values)[0] > 0
     return event, ~readable
