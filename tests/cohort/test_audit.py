@@ -7,7 +7,7 @@ import lagmark as lm
 SUBJECTS, ASSAYS = lm.datasets.simulate_tables(400, seed=5)
 ASSAYS = ASSAYS.set_axis(["id", "time", "z"], axis="columns")
 INTERVALS = lm.Cohort(SUBJECTS, ASSAYS).start_stop()
-LONGEST = INTERVALS.id.value_counts().index[0]
+LONGEST = int(INTERVALS.groupby("id").size()[INTERVALS.groupby("id").event.any()].idxmax())  # of those with an event
 ROW = int(np.flatnonzero(INTERVALS.id == LONGEST)[2])
 
 
