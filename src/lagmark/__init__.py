@@ -12,17 +12,19 @@ _HOMES = {
     "audit": "lagmark.cohort.auditing",
     "Cohort": "lagmark.cohort",
     "cox": "lagmark.api.cox",
+    "joint": "lagmark.api.joint",
     "read": "lagmark.io",
     "scan": "lagmark.api.scan",
     "simulate": "lagmark.datasets.simulated",
 }
 _MODULES = ("assays", "datasets")
 
-__all__ = ["Cohort", "LagmarkError", "assays", "audit", "cox", "datasets", "read", "scan", "simulate"]
+__all__ = ["Cohort", "LagmarkError", "assays", "audit", "cox", "datasets", "joint", "read", "scan", "simulate"]
 
 if TYPE_CHECKING:
     from lagmark import assays, datasets
     from lagmark.api.cox import cox
+    from lagmark.api.joint import joint
     from lagmark.api.scan import scan
     from lagmark.cohort import Cohort
     from lagmark.cohort.auditing import audit

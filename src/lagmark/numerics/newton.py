@@ -44,6 +44,16 @@ class Optimum:
     iterations: int
     converged: bool
 
+    @property
+    def theta(self) -> Floats:
+        """The maximum, after the step that remains if the search converged."""
+        return self.point.theta + self.step.change if self.converged else self.point.theta
+
+    @property
+    def peak(self) -> float:
+        """The log-likelihood at `theta`, by the quadratic."""
+        return self.point.loglik + self.converged * self.step.length**2 / 2
+
 
 def newton_step(point: Point) -> Step:
     """An ascent step, also where the surface is flat or saddle-shaped."""

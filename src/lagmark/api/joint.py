@@ -1,0 +1,99 @@
+"""The joint model of marker trajectories and the hazard."""
+
+from collections.abc import Sequence
+
+from lagmark.api.fit import Fit
+from lagmark.cohort import Cohort
+from lagmark.errors import LagmarkError
+from lagmark.io.names import as_list
+from lagmark.models.joint.fit import FittedJoint, marker_columns, markers_for, read_formula
+from lagmark.models.joint.model import JointModel
+from lagmark.models.joint.options import read_options
+from lagmark.numerics.cores import allocated_cores, check_n_jobs, worker_count
+
+
+class JointFit(Fit):
+    """A fitted joint model."""
+
+    def __init__(self, fitted: FittedJoint) -> None:
+        super().__init__(fitted.result)
+        self.fitted = fitted
+
+    @property
+    def cohort(self) -> Cohort:
+        """The cohort that was fitted."""
+        return self.fitted.cohort
+
+    @property
+    def model(self) -> JointModel:
+        """The model without its data."""
+        return self.fitted.model
+
+
+def joint(
+    formula: str,
+    cohort: Cohort,
+    *,
+    markers: Sequence[str] | str | None = None,
+    baseline_hazard: str = "spline",
+    knots: Sequence[float | str] | None = None,
+    features: Sequence[str] | None = None,
+    covariance: str = "auto",
+    rank: int | None = None,
+    ridge: float = 0.0,
+    cause: str | None = None,
+    origin: float | str | None = None,
+    washout: float | str = 0.0,
+    robust: bool = False,
+    invariant: bool = True,
+    n_jobs: int = -1,
+) -> JointFit:
+    """Fit a joint model, in which the hazard reads each marker's latent trajectory.
+
+    Args:
+        formula: The hazard terms, such as "value(log(bili), lag=1) + trt + age".
+        cohort: The subjects and their assays.
+        markers: Mixed models such as "log(bili) ~ time + trt + (time | id)". A marker that has none here gets
+            `marker ~ time + (time | id)`.
+        baseline_hazard: "spline", "weibull" or "piecewise".
+        knots: The interior knots of a spline or piecewise baseline; by default at quantiles of the event times.
+        features: The features for which the keyword `feature` stands; by default all of the cohort's.
+        covariance: How random effects are correlated: "full"; "independent" between markers; "low-rank", which
+            adds shared factors to that; or "diagonal". "auto" is full up to 16 random effects, and beyond that
+            has as many shared factors, up to 4, as stand out from noise.
+        rank: The number of shared factors under covariance="low-rank".
+        ridge: The penalty ½ ridge Σ (α × SD of its link)² on the associations.
+        cause: The one competing cause to fit, with the others as censoring; by default all are fitted together.
+        origin: The time from which the hazard is integrated; by default the earliest entry.
+        washout: Samples closer to exit than this are ignored.
+        robust: Whether standard errors are subject-level sandwich estimates.
+        invariant: Whether links bring the nuisance terms that free the fit from where a marker's zero lies.
+        n_jobs: The threads for a large fit; -1 means the cores allocated to this process.
+    """
+    check_n_jobs(n_jobs)
+    hazard = read_formula(formula, cohort)
+    options = read_options(
+        cohort,
+        markers=markers,
+        baseline_hazard=baseline_hazard,
+        knots=knots,
+        covariance=covariance,
+        rank=rank,
+        ridge=ridge,
+        cause=cause,
+        origin=origin,
+        washout=washout,
+        robust=robust,
+        invariant=invariant,
+    )
+    if hazard.has_feature:
+        used = {*hazard.columns, *marker_columns(options)}
+        names = [name for name in cohort.features if name not in used] if features is None else as_list(features)
+        names = list(dict.fromkeys(cohort.spelling(str(name)) for name in names))
+        if not names:
+            raise LagmarkError("There is no feature for `feature` to stand for.")
+        hazard, options = hazard.with_features(names), markers_for(options, names)
+    elif features is not None:
+        raise LagmarkError("features= needs the keyword `feature` in the formula, as in 'value(feature) + age'.")
+    threads = worker_count(n_jobs, allocated_cores()) if n_jobs < 0 else n_jobs
+    return JointFit(FittedJoint.fit(hazard, cohort, options, threads))

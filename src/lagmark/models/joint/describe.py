@@ -1,0 +1,164 @@
+"""A solution as the frozen result that users see."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lagmark.cohort.coverage import MUCH_EXTRAPOLATION, Coverage
+from lagmark.cohort.exclusions import Exclusion, first_ids
+from lagmark.cohort.fingerprints import content_hash
+from lagmark.formula.syntax import label
+from lagmark.models.joint.covariance import structure_name
+from lagmark.models.joint.design import Design
+from lagmark.models.joint.effects import HazardColumn
+from lagmark.models.joint.natural import baseline_parameters, hazard_transform, marker_parameters, random_rank
+from lagmark.models.joint.problem import Problem, Solution
+from lagmark.models.joint.study import Study
+from lagmark.models.joint.wording import conventions
+from lagmark.records.result import ChiSquare, Effect, Result
+
+SD_OF = "the latent link between subjects, at the event times"
+
+
+def describe(problem: Problem, solution: Solution, with_test: bool = True) -> Result:
+    design, study, first = problem.design, problem.design.study, solution.side.layout.size
+    transform = hazard_transform(problem, solution)
+    estimate, vcov = transform @ solution.theta[first:], transform @ solution.vcov[first:, first:] @ transform.T
+    slots, effects = zip(*reported_effects(problem, solution), strict=True)
+    stated = conventions(design, [design.formula])
+    if len(study.trajectories) > 1:
+        stated["Random effects"] = f"The random effects are {structure_name(solution.side.layout)}."
+    tested = with_test and not study.options.ridge
+    return Result(
+        estimator="joint",
+        formula=design.formula.text,
+        effects=effects,
+        estimate=estimate[list(slots)],
+        vcov=vcov[list(slots)][:, slots],
+        loglik=solution.loglik,
+        n_parameters=solution.n_parameters,
+        converged=solution.converged,
+        iterations=solution.passes,
+        n_subjects=study.cohort.n_subjects,
+        n_events=int(np.count_nonzero(design.cause)),
+        n_samples=_count_samples(study),
+        data_key=_data_key(design),
+        conventions=stated,
+        time_unit=study.cohort.time_unit,
+        markers=tuple(trajectory.formula.text for trajectory in study.trajectories),
+        parameters=(*marker_parameters(solution), *baseline_parameters(problem, estimate, vcov)),
+        tests=(
+            ChiSquare("Likelihood ratio, no association", problem.association_chisq(solution), problem.n_associations),
+        )
+        if tested
+        else (),
+        left_out=(*study.left_out, *_unsampled(study), *_follow_up_left_out(design)),
+        notes=(*study.cohort.notes, *fit_notes(solution), *_baseline_notes(design), *_extrapolation_notes(design)),
+    )
+
+
+def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int, Effect]]:
+    """Each effect with its slot: by cause in the order written, and then the nuisance terms."""
+    design, time_unit = problem.design, problem.design.study.cohort.time_unit
+    deviations = problem.natural_deviations(solution)
+    places = {id(column): index for index, column in enumerate(design.columns)}
+    for columns in (design.written, design.twins.values()):
+        for cause, cause_name in enumerate(design.study.causes if design.n_causes > 1 else [""]):
+            for column in columns:
+                index = places[id(column)]
+                slot, name = design.slot(cause, index), f"{cause_name}: " * bool(cause_name) + column.name
+                unit = _unit(column, time_unit)
+                if column.link is None:
+                    yield slot, Effect(name, column.term, unit, "covariate", cause=cause_name)
+                elif column.constant:
+                    if slot in problem.null.free:
+                        yield slot, Effect(name, column.term, "per 1 of this term", "nuisance", cause=cause_name)
+                elif column.others.picks or column.link.df > 1:
+                    yield slot, Effect(name, column.term, unit, "marker", cause=cause_name)
+                else:
+                    yield slot, Effect(name, column.term, unit, "marker", float(deviations[index]), SD_OF, cause_name)
+
+
+def _unit(column: HazardColumn, time_unit: str | None) -> str:
+    units = [factor.columns.units[picked] for factor, picked in column.others.picks]
+    units += [column.link.unit(time_unit)] if column.link else []
+    return units[0] if len(units) == 1 else "per 1 of this product"
+
+
+def fit_notes(solution: Solution) -> Iterator[str]:
+    if not solution.converged:
+        yield "The fit did not converge, or its quadrature did not settle: do not rely on these estimates."
+    if (rank := random_rank(solution)) < (q := solution.side.layout.n_effects):
+        yield f"The covariance of the random effects is singular, and is fitted at rank {rank} of {q}."
+
+
+def _baseline_notes(design: Design) -> Iterator[str]:
+    baselines = [baseline for row in design.baselines for baseline in row]
+    if empty := sum(len(baseline.empty or ()) for baseline in baselines):
+        yield f"{empty} piece(s) of the baseline hazard hold no event, so the hazard there is 0."
+    knots = design.study.options.knots or ()
+    if late := [f"{knot:g}" for knot in knots if knot >= design.study.end - design.study.cohort.tolerance]:
+        yield f"The knots at {', '.join(late)} are past the end of follow-up, and have no effect."
+
+
+def marker_coverage(study: Study, marker: int) -> Coverage:
+    cohort, rows = study.cohort, study.trajectories[marker].rows
+    origin = np.full(cohort.n_subjects, study.origin)
+    return Coverage(cohort.samples.subject[rows], cohort.samples.time[rows], origin, cohort.tolerance)
+
+
+def _extrapolation_notes(design: Design) -> Iterator[str]:
+    study, (time, subject) = design.study, design.probe
+    shares = {}
+    for link in design.readers:
+        if link.kind in ("value", "slope"):
+            coverage = marker_coverage(study, study.marker_index(link.marker)).of_subjects(subject)
+            active = time >= study.origin + link.lag if link.early == "zero" else slice(None)
+            shares[label(link.written)] = coverage.thin(subject, time, link.lag, coverage.usual_gap)[active].mean()
+    if shares and shares[worst := max(shares, key=shares.__getitem__)] > MUCH_EXTRAPOLATION:
+        yield (
+            f"Much rests on extrapolation: for about {shares[worst]:.0%} of the events, {worst} looks before the "
+            "origin, or further from a sample than the usual time between samples. See lag_support()."
+        )
+
+
+def _count_samples(study: Study) -> int:
+    used = np.zeros(len(study.cohort.samples), dtype=bool)
+    for trajectory in study.trajectories:
+        used[trajectory.rows] = True
+    return int(np.count_nonzero(used))
+
+
+def _unsampled(study: Study) -> Iterator[Exclusion]:
+    for trajectory in study.trajectories:
+        if (none := np.diff(trajectory.sample_start) == 0).any():
+            reason = (
+                f"no usable sample of {trajectory.name}; left out of its mixed model only, their outcome still counts"
+            )
+            yield Exclusion("subjects", int(none.sum()), reason, first_ids(study.cohort.ids[none]))
+
+
+def _follow_up_left_out(design: Design) -> Iterator[Exclusion]:
+    cohort = design.study.cohort
+
+    def person_time_before(time: object) -> float:
+        return float((np.clip(time, cohort.entry, cohort.exit) - cohort.entry).sum())  # type: ignore[call-overload]
+
+    if lost := person_time_before(design.opens):
+        yield Exclusion("person-time", lost, "before an observed() term has a value")
+    if (unseen := design.cause != cohort.cause).any():
+        yield Exclusion(
+            "events", int(unseen.sum()), "before an observed() term has a value", first_ids(cohort.ids[unseen])
+        )
+    for cause, baseline in zip(design.study.causes, design.baselines[0], strict=True):
+        if lost := person_time_before(baseline.knots[0]):
+            yield Exclusion("person-time", lost, f"no {cause} precedes the zero rule's lag, so that stretch is dropped")
+
+
+def _data_key(design: Design) -> str:
+    """The same events and the same marker values: only then are two full likelihoods of the same thing."""
+    study, cohort = design.study, design.study.cohort
+    markers = sorted(content_hash([values]) for values in study.responses)
+    return content_hash(
+        ["joint", cohort.entry, cohort.exit, design.cause, np.maximum(design.opens, cohort.entry), markers]
+    )

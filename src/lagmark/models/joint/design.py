@@ -1,0 +1,222 @@
+"""The hazard of a joint model on a study: its columns, baselines and the follow-up that counts."""
+
+from functools import cached_property
+
+import numpy as np
+
+from lagmark.arrays import Flags, Floats, Ints
+from lagmark.cohort.steps import NO_VALUE, Steps
+from lagmark.errors import LagmarkError, UnfitError
+from lagmark.formula.evaluate import Learnt
+from lagmark.formula.hazard import HazardFormula, Vocabulary, reads_assays
+from lagmark.formula.syntax import label
+from lagmark.models.joint.baseline import Baseline, check_knots, learn_baseline
+from lagmark.models.joint.effects import HazardColumn, constant_twin, hazard_columns, latent_links
+from lagmark.models.joint.factors import Factor, TimedValues, products, steady_values
+from lagmark.models.joint.readings import Reader
+from lagmark.models.joint.study import Study
+
+_PROBED_EVENTS = 256
+
+
+class Design:
+    """The hazard's parameters are, for each cause in turn, the `associations`; then likewise the `linear` columns
+    (covariates, offsets, and the associations' constant twins); then the baselines by stratum and cause.
+
+    Inside, a column is (natural − `centres`) / `scales`. `only_within` leaves out follow-up where it has no value.
+    """
+
+    def __init__(
+        self, study: Study, formula: HazardFormula, learnt: Learnt | None = None, only_within: Steps | None = None
+    ) -> None:
+        self.study, self.formula, self.learnt = study, formula, dict(learnt or {})
+        self.readers = {
+            link: Reader(
+                link,
+                study.trajectories[study.marker_index(link.marker)],
+                study.origin,
+                study.end,
+                study.cohort.tolerance,
+            )
+            for link in latent_links(formula)
+        }
+        self.written = hazard_columns(formula, study.make_factor)
+        self.associations = [column for column in self.written if column.link]
+        self.covariates = [column for column in self.written if not column.link]
+        self.offsets = self._offsets()
+        self.twins = {index: twin for index, column in enumerate(self.associations) if (twin := constant_twin(column))}
+        self.linear = [*self.covariates, *self.offsets, *self.twins.values()]
+        self._windows = [factor.known for factor in self.timed_factors if factor.known is not None]
+        self._windows += [] if only_within is None else [only_within]
+        if "baselines" not in self.learnt:
+            formula.check_lags(study.end - study.origin)
+            self.learnt["baselines"] = [[each.stored() for each in row] for row in self._learn_baselines()]
+        self.baselines = [[Baseline(**each) for each in row] for row in self.learnt["baselines"]]
+        if "scales" not in self.learnt:
+            self.learnt["centres"], self.learnt["scales"] = self._learn_scaling()
+        self.centres, self.scales = np.array(self.learnt["centres"]), np.array(self.learnt["scales"])
+        self.n_causes = len(study.causes)
+        self.n_shared = self.n_causes * len(self.columns)
+        sizes = [baseline.size for row in self.baselines for baseline in row]
+        self._baseline_start = self.n_shared + np.concatenate(([0], np.cumsum(sizes)))
+        self.size = int(self._baseline_start[-1])
+
+    @property
+    def columns(self) -> list[HazardColumn]:
+        """The order of `centres` and `scales`."""
+        return [*self.associations, *self.linear]
+
+    def slot(self, cause: int, column: int) -> int:
+        """The place among the hazard's parameters of a cause's coefficient for one of `columns`."""
+        count = len(self.associations)
+        if column < count:
+            return cause * count + column
+        return self.n_causes * count + cause * len(self.linear) + column - count
+
+    def twin_column(self, association: int) -> int:
+        return len(self.columns) - len(self.twins) + list(self.twins).index(association)
+
+    def baseline_slots(self, stratum: int, cause: int | None = None) -> Ints:
+        """Of one cause, or of all in turn."""
+        first = stratum * self.n_causes + (cause or 0)
+        return np.arange(
+            self._baseline_start[first], self._baseline_start[first + (self.n_causes if cause is None else 1)]
+        )
+
+    @cached_property
+    def timed_factors(self) -> list[Factor]:
+        in_hazard = [factor for column in self.columns for factor, _ in column.others.part("timed")]
+        return list(dict.fromkeys([*in_hazard, *(f for t in self.study.trajectories for f in t.timed_factors)]))
+
+    @property
+    def personal(self) -> bool:
+        """Whether some function of time differs between subjects, so that they cannot share time nodes."""
+        return bool(self._windows) or any(factor.own_kinks is not None for factor in self.timed_factors)
+
+    def kinks(self) -> Floats:
+        """The times at which everyone's hazard may bend or jump, apart from the baseline's knots."""
+        in_hazard = [factor.kinks for column in self.columns for factor, _ in column.others.part("timed")]
+        return np.concatenate([*(reader.kinks() for reader in self.readers.values()), *in_hazard])
+
+    def own_kinks(self) -> tuple[Ints, Floats]:
+        """(subject, time) at which one subject's hazard may bend or jump."""
+        kinks = [(window.subject, window.start) for window in self._windows]
+        kinks += [f.own_kinks for c in self.columns for f, _ in c.others.part("timed") if f.own_kinks is not None]
+        for reader in self.readers.values():
+            for subject, time in filter(None, (factor.own_kinks for factor in reader.trajectory.timed_factors)):
+                kinks += [(subject, time + delay) for delay in reader.delays()]
+        return np.concatenate([subject for subject, _ in kinks]), np.concatenate([time for _, time in kinks])
+
+    def at_risk(self, time: Floats, subject: Ints) -> Flags:
+        """Whether every observed term has a value."""
+        known = np.ones(len(time), dtype=bool)
+        for window in self._windows:
+            known &= window.visit_at(subject, time) != NO_VALUE
+        return known
+
+    @property
+    def opens(self) -> Floats:
+        """When each subject's follow-up starts to count."""
+        origin = np.full(self.study.cohort.n_subjects, self.study.origin)
+        return np.max([origin, *(window.opens for window in self._windows)], axis=0)
+
+    @cached_property
+    def cause(self) -> Ints:
+        """Each subject's cause, or 0 if the event falls in follow-up that does not count."""
+        cohort = self.study.cohort
+        return cohort.cause * self.at_risk(cohort.exit, np.arange(cohort.n_subjects))
+
+    @cached_property
+    def probe(self) -> tuple[Floats, Ints]:
+        """(time, subject) of the events, thinned evenly in time."""
+        events = np.flatnonzero(self.cause)
+        events = events[np.argsort(self.study.cohort.exit[events], kind="stable")]
+        events = events[:: -(-len(events) // _PROBED_EVENTS)]
+        return self.study.cohort.exit[events], events
+
+    @cached_property
+    def random_readings(self) -> list[Floats]:
+        """For each association, E[g g′] over the event times where its link is active.
+
+        g is the link's reading of the whitened random columns, so the link's variance is tr(E[g g′] D).
+        """
+        time, subject = self.probe
+        readings = {link: reader(time, subject) for link, reader in self.readers.items()}
+        moments = []
+        for column in self.associations:
+            assert column.link is not None
+            trajectory = self.readers[column.link].trajectory
+            natural = trajectory.expand(trajectory.random, readings[column.link][column.component], subject)
+            moments.append(_active_moments(trajectory.random_transform.T @ natural, column))
+        return moments
+
+    def _offsets(self) -> list[HazardColumn]:
+        offsets = []
+        for node in self.formula.offsets:
+            factor = (
+                None if reads_assays(node, Vocabulary.of(self.study.cohort)) else self.study.make_factor(node, False)
+            )
+            if factor is None or len(factor.columns.names) > 1:
+                raise LagmarkError(f"In a joint model, offset({label(node)}) must be a number from subject columns.")
+            offsets.append(HazardColumn(label(node), "offset", products([factor])[0], offset=True))
+        return offsets
+
+    def _learn_baselines(self) -> list[list[Baseline]]:
+        study, cohort = self.study, self.study.cohort
+        check_knots(study.options, study.origin, study.end)
+        steps = study.origin + np.array([link.lag for link in self.readers if link.early == "zero" and link.lag])
+        rows: list[list[Baseline]] = [[] for _ in study.strata]
+        for cause, cause_name in enumerate(study.causes):
+            start = self._risk_start(cohort.exit[self.cause == cause + 1])
+            for stratum, name in enumerate(study.strata):
+                inside = study.stratum == stratum
+                events = cohort.exit[inside & (self.cause == cause + 1)]
+                if not len(events):
+                    raise UnfitError(
+                        f"There is no {cause_name} {'in the stratum ' + name if name else 'in usable follow-up'}, "
+                        "so its baseline hazard cannot be estimated. Merge it with another, or leave it out.",
+                        "no_events",
+                    )
+                span = start, float(cohort.exit[inside].max())
+                rows[stratum].append(learn_baseline(study.options, events, span, study.origin, steps, cohort.tolerance))
+        return rows
+
+    def _risk_start(self, events: Floats) -> float:
+        """With no event before a zero rule's lag, its free step would grow without end, so that stretch goes."""
+        study = self.study
+        plain = [column.link for column in self.associations if column.link and not column.others.picks]
+        steps = [study.origin + link.lag for link in plain if link.brings_nuisance and link.early == "zero"]
+        empty = [step for step in steps if events.min(initial=np.inf) >= step - study.cohort.tolerance]
+        return max([study.origin, *empty]) if study.options.invariant else study.origin
+
+    def _learn_scaling(self) -> tuple[list[float], list[float]]:
+        timed = TimedValues(*self.probe)
+        constant = {link: reader(*self.probe)[:, 0] for link, reader in self.readers.items()}
+        centres, scales = [], []
+        for index, column in enumerate(self.columns):
+            steady = steady_values(column.others.part("steady"), self.study.cohort.n_subjects)
+            centre = float(steady.mean()) if column.centred else 0.0
+            scale = _root_mean_square(steady - centre) * _root_mean_square(timed(column.others.part("timed")))
+            if column.link and column.constant:
+                scale *= _root_mean_square(constant[column.link][column.component])
+            elif column.link:
+                scale *= np.sqrt(self.random_readings[index].trace())
+            centres.append(centre)
+            # A column that is constant but for rounding must not be blown up into one that seems to vary.
+            scales.append(1.0 if column.offset else float(scale) if scale > 1e-12 * abs(centre) else 1e100)
+        return centres, scales
+
+
+def _root_mean_square(values: Floats | float) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def _active_moments(readings: Floats, column: HazardColumn) -> Floats:
+    active = readings.any(axis=0)
+    if active.any():
+        return readings @ readings.T / np.count_nonzero(active)  # type: ignore[no-any-return]
+    if column.link and column.link.kind in ("slope", "change") and not column.link.lag:
+        reason = "has no random slope, so it is the same for everyone. Give the marker (time | id)"
+    else:
+        reason = "is the same for everyone at every event. It needs a random slope, or events after its lag"
+    raise UnfitError(f"{column.name} {reason}.", "constant")

@@ -1,0 +1,58 @@
+"""The kernel's entry point: one pass over a range of blocks."""
+
+import math
+
+from lagmark.arrays import Floats
+from lagmark.models.joint.kernel import chain, conditioning, event
+from lagmark.models.joint.kernel.tables import Measurements, Program, Rule, Scratch, Timeline, Totals
+from lagmark.numerics.compiling import lean_kernel
+from lagmark.numerics.lanes import as_lanes
+
+
+@lean_kernel
+def accumulate(
+    theta: Floats,
+    program: Program,
+    measurements: Measurements,
+    timeline: Timeline,
+    rule: Rule,
+    blocks: tuple[int, int, int],
+    scratch: Scratch,
+    totals: Totals,
+) -> None:
+    """Add the blocks range(*blocks) to `totals`. An empty lane, with no samples and no follow-up, adds nothing."""
+    gaussian, nodes, integral, work = scratch
+    multipliers, at_event = as_lanes(timeline.multipliers), as_lanes(timeline.event)
+    rows, rest, counts = as_lanes(measurements.rows), as_lanes(measurements.rest), as_lanes(measurements.counts)
+    score, hessian = as_lanes(work.score), as_lanes(totals.hessian)
+    for block in range(blocks[0], blocks[1], blocks[2]):
+        conditioning.lay_out_vectors(theta, program, rows[block], multipliers, block, gaussian)
+        loglik = conditioning.condition_on_samples(program.n_factors, gaussian)
+        if len(at_event):
+            conditioning.locate_hazard(theta, program, multipliers, block, gaussian)
+            conditioning.spread_hazard(program.n_factors, gaussian)
+            count = event.gather_nodes(timeline, block, nodes)
+            event.linearise(at_event, block, count, gaussian, nodes)
+            height = event.find_mode(count, nodes, integral)
+            volume = event.orient_rule(integral)
+            total = event.integrate(rule, height, at_event, block, count, nodes, integral)
+            as_lanes(totals.expected)[block] = event.add_hazard_curvature(count, nodes, integral) / total
+            event.finish_local_derivatives(total, integral)
+            loglik += height + math.log(total * volume)
+
+        chain.project_vectors(gaussian, integral, work)
+        chain.start_derivatives(program, gaussian, work)
+        chain.add_event_score(theta, program, multipliers, block, integral, work)
+        loglik += conditioning.add_remainder(theta, program.markers, rest[block], counts[block], score, hessian)
+        if len(hessian):
+            chain.add_gaussian_hessian(program.atoms, program.n_factors, work, hessian)
+            chain.add_event_hessian(program, integral, work, hessian)
+            chain.add_product_hessian(program, multipliers, block, integral, work, hessian)
+
+        as_lanes(totals.loglik)[block] = loglik
+        for p in range(len(score)):
+            as_lanes(totals.score)[p] += score[p]
+            if len(totals.scores):
+                as_lanes(totals.scores)[block, p] = score[p]
+        if len(totals.posterior):
+            chain.write_posterior(work, as_lanes(totals.posterior)[block])

@@ -1,0 +1,49 @@
+"""Reduce each subject's samples, however many, to as many rows as the marker has random effects."""
+
+import math
+
+from lagmark.arrays import Floats, Ints
+from lagmark.models.joint.kernel.tables import Measurements
+from lagmark.numerics.compiling import lean_kernel
+from lagmark.numerics.lanes import WIDTH
+
+
+@lean_kernel
+def rotate_samples(
+    design: Floats,
+    response: Floats,
+    sample_start: Ints,
+    subjects: Ints,
+    place: tuple[int, int, int],
+    work: Floats,
+    out: Measurements,
+) -> None:
+    """Givens rotations of the rows (Z, X, y), which are exact for any number of samples and for replicates.
+
+    `design` is (samples, q + p) and `response` is NaN where a sample is not used. Lane k serves `subjects[k]`.
+    `place` is the marker, its first random effect and q. `work` holds q + p + 1 floats.
+    """
+    marker, first, q = place
+    width = design.shape[1] + 1
+    for unit in range(len(subjects)):
+        block, lane = unit // WIDTH, unit % WIDTH
+        for sample in range(sample_start[subjects[unit]], sample_start[subjects[unit] + 1]):
+            if math.isnan(response[sample]):
+                continue
+            for k in range(width - 1):
+                work[k] = design[sample, k]
+            work[width - 1] = response[sample]
+            for i in range(q):
+                pivot = out.rows[block, first + i, i, lane]
+                square = pivot * pivot + work[i] * work[i]
+                if square > 0.0:
+                    scale = 1.0 / math.sqrt(square)
+                    cosine, sine = pivot * scale, work[i] * scale
+                    for k in range(i, width):
+                        kept = out.rows[block, first + i, k, lane]
+                        out.rows[block, first + i, k, lane] = cosine * kept + sine * work[k]
+                        work[k] = cosine * work[k] - sine * kept
+            for i in range(width - q):
+                for k in range(i + 1):
+                    out.rest[block, marker, i, k, lane] += work[q + i] * work[q + k]
+            out.counts[block, marker, lane] += 1.0

@@ -1,0 +1,57 @@
+"""Markers' values, standardised and reduced to the few rows a subject that the kernel reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lagmark.arrays import Floats
+from lagmark.errors import UnfitError
+from lagmark.models.joint.kernel.rotation import rotate_samples
+from lagmark.models.joint.kernel.tables import Measurements
+from lagmark.models.joint.timeline import Part
+from lagmark.models.joint.trajectory import Trajectory
+from lagmark.numerics.lanes import lane_zeros
+
+
+@dataclass(frozen=True, eq=False)
+class Marker:
+    """`standard` is (marker − centre) / scale at the trajectory's rows, NaN where it is missing."""
+
+    trajectory: Trajectory
+    standard: Floats
+    centre: float
+    scale: float
+
+    @classmethod
+    def learn(cls, trajectory: Trajectory, values: Floats) -> "Marker":
+        present = values[~np.isnan(values)]
+        if not len(present):
+            raise UnfitError(f"{trajectory.name} has no usable sample.", "all_missing")
+        mean = float(present.mean())
+        deviations = present - mean
+        spread = float(np.sqrt(np.einsum("i,i", deviations, deviations) / len(present)))
+        if spread <= 1e-13 * abs(mean):
+            raise UnfitError(f"{trajectory.name} is constant, so it cannot explain anything.", "constant")
+        return cls.using(trajectory, values, mean if trajectory.has_intercept else 0.0, spread)
+
+    @classmethod
+    def using(cls, trajectory: Trajectory, values: Floats, centre: float, scale: float) -> "Marker":
+        return cls(trajectory, (values - centre) * (1 / scale), centre, scale)
+
+
+def measure(markers: Sequence[Marker], part: Part) -> Measurements:
+    """A part that conditions on entry has no samples."""
+    sizes = [(len(marker.trajectory.random), len(marker.trajectory.fixed)) for marker in markers]
+    width, rest = max((q + p + 1 for q, p in sizes), default=0), max((p + 1 for _, p in sizes), default=0)
+    out = Measurements(
+        lane_zeros(part.n_blocks, sum(q for q, _ in sizes), width),
+        lane_zeros(part.n_blocks, len(markers), rest, rest),
+        lane_zeros(part.n_blocks, len(markers)),
+    )
+    first = 0
+    for index, (marker, (q, _)) in enumerate(zip(markers if part.sign > 0 else (), sizes, strict=False)):
+        design, start = marker.trajectory.design, marker.trajectory.sample_start
+        rotate_samples(design, marker.standard, start, part.subject, (index, first, q), np.empty(width), out)
+        first += q
+    return out

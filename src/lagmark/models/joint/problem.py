@@ -1,0 +1,204 @@
+"""Fits a joint model: the markers alone, the hazard alone, and then both."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from lagmark.arrays import Floats, Ints
+from lagmark.errors import UnfitError
+from lagmark.models.joint.climb import Summit, climb, climb_quickly
+from lagmark.models.joint.constraints import Constraints
+from lagmark.models.joint.covariance import SMALLER_MODELS, starting_markers
+from lagmark.models.joint.design import Design
+from lagmark.models.joint.kernel.tables import Measurements
+from lagmark.models.joint.layout import Layout
+from lagmark.models.joint.likelihood import Likelihood
+from lagmark.models.joint.measurements import Marker, measure
+from lagmark.models.joint.mixed import MixedFit, fit_mixed, maximise_mixed
+from lagmark.models.joint.null import NullHazard, describe_slot
+from lagmark.models.joint.schedule import Schedule, observed_parts
+from lagmark.numerics.newton import Point
+
+_RUNAWAY = 25.0  # A log hazard ratio for one standard deviation of a marker
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerSide:
+    """The markers' data and separate fits. It serves every lag."""
+
+    mixed: list[MixedFit]
+    layout: Layout
+    start: Floats
+    measurements: list[Measurements]
+
+    @property
+    def markers(self) -> list[Marker]:
+        return [each.marker for each in self.mixed]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """θ and its covariance in the kernel's terms; `loglik` is of the markers as measured."""
+
+    side: MarkerSide
+    theta: Floats
+    vcov: Floats
+    loglik: float
+    n_parameters: int
+    level: int
+    passes: int
+    converged: bool
+
+
+class Problem:
+    """A design prepared for fitting. Nothing in it depends on the markers' values, so threads may share it."""
+
+    def __init__(self, design: Design, threads: int = 1, first_level: int = 0) -> None:
+        self.design, self.threads, self._first_level = design, threads, first_level
+        self.n_associations = design.n_causes * len(design.associations)
+        self._check_size()
+        self.schedule = Schedule(design, observed_parts(design))
+
+    @cached_property
+    def null(self) -> NullHazard:
+        return NullHazard(self.schedule, self.threads, self._first_level)
+
+    def marker_side(self, responses: Sequence[Floats]) -> MarkerSide:
+        study, parts = self.design.study, self.schedule.parts
+        markers = [Marker.learn(*pair) for pair in zip(study.trajectories, responses, strict=True)]
+        mixed = [fit_mixed(marker, parts, self.threads) for marker in markers]
+        layout, start = starting_markers(mixed, parts, study.options)
+        measurements = mixed[0].measurements if len(mixed) == 1 else [measure(markers, part) for part in parts]
+        return MarkerSide(mixed, layout, start, measurements)
+
+    def likelihood(self, side: MarkerSide) -> Likelihood:
+        return Likelihood(side.layout, self.schedule.parts, side.measurements, self.schedule, self.threads)
+
+    def solve(
+        self, side: MarkerSide, start: Floats | None = None, quick_level: int | None = None, held: Sequence[int] = ()
+    ) -> Solution:
+        """From `start`, or else from the separate fits, with the associations in `held` at 0.
+
+        With `quick_level`, that rule is taken as good enough.
+        """
+        alphas = side.layout.size + np.delete(np.arange(self.n_associations), held)
+        likelihood, constraints = self.likelihood(side), self._constraints(side, alphas)
+        ridge = np.delete(self._ridge(side), held)
+
+        def objective(values: Floats, level: int) -> Point:
+            point = constraints.restrict(partial(likelihood, level=level))(values)
+            return _penalised(point, alphas, ridge) if ridge.any() else point
+
+        start = (np.concatenate([side.start, self.null.theta]) if start is None else start)[constraints.free]
+        if quick_level is None:
+            summit = climb(objective, start, self.design.study.cohort.n_subjects)
+        else:
+            summit = climb_quickly(objective, start, quick_level)
+        self._check_identified(summit, constraints, side.layout)
+        theta = constraints.full(summit.optimum.theta)
+        vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
+        if self.design.study.options.robust:
+            vcov = vcov @ self._score_products(likelihood, theta, summit.level) @ vcov
+        loglik = summit.optimum.peak + 0.5 * float(ridge @ theta[alphas] ** 2) - _standardisation(side)
+        converged = summit.checked and summit.optimum.converged
+        return Solution(side, theta, vcov, loglik, len(constraints.free), summit.level, likelihood.passes, converged)
+
+    def association_chisq(self, solution: Solution) -> float:
+        """Twice the gain over the markers and the hazard fitted apart."""
+        side = solution.side
+        if side.layout == Layout.independent(self.design.study.trajectories):
+            markers = sum(each.loglik for each in side.mixed)
+        else:
+            sampled = [part for part in self.schedule.parts if part.sign > 0]
+            together = Likelihood(side.layout, sampled, side.measurements, threads=self.threads)
+            markers = maximise_mixed(together, solution.theta[: side.layout.size]).peak
+        return max(0.0, 2 * (solution.loglik + _standardisation(side) - markers - self.null.peak(solution.level)))
+
+    def twin_ratios(self, markers: Sequence[Marker]) -> Iterator[tuple[int, int, float]]:
+        """(twin's slot, α's slot, ratio): the kernel's marker is centred, and ratio × α on the twin undoes that."""
+        design = self.design
+        for index in design.twins:
+            twin, marker = design.twin_column(index), markers[self.marker_of(index)]
+            ratio = marker.centre / marker.scale * design.scales[twin] / design.scales[index]
+            yield from (
+                (design.slot(cause, twin), design.slot(cause, index), ratio) for cause in range(design.n_causes)
+            )
+
+    def _constraints(self, side: MarkerSide, alphas: Ints) -> Constraints:
+        first, ratios = side.layout.size, self.twin_ratios(side.markers) if self.null.literal else ()
+        ties = [(first + twin, first + alpha, ratio) for twin, alpha, ratio in ratios if twin in self.null.literal]
+        free = np.concatenate([np.arange(first), alphas, first + self.null.free])
+        return Constraints.of(free, np.concatenate([np.zeros(first), self.null.fixed]), ties)
+
+    def marker_of(self, association: int) -> int:
+        link = self.design.associations[association].link
+        assert link is not None
+        return self.design.study.marker_index(link.marker)
+
+    def link_deviations(self, layout: Layout, theta: Floats) -> Floats:
+        """Each association's between-subject standard deviation, for the standardised marker."""
+        factor = layout.factor(theta)
+        rows = [factor[layout.effects(self.marker_of(index))] for index in range(len(self.design.associations))]
+        return np.sqrt(
+            [np.sum(moments * (row @ row.T)) for moments, row in zip(self.design.random_readings, rows, strict=True)]
+        )
+
+    def natural_deviations(self, solution: Solution) -> Floats:
+        scales = [solution.side.markers[self.marker_of(index)].scale for index in range(len(self.design.associations))]
+        return self.link_deviations(solution.side.layout, solution.theta) * scales
+
+    def _ridge(self, side: MarkerSide) -> Floats:
+        """The penalty's curvature in each α: `ridge` for a coefficient per standard deviation of its link."""
+        design, ridge = self.design, self.design.study.options.ridge
+        if not ridge:
+            return np.zeros(self.n_associations)
+        spread = self.link_deviations(side.layout, side.start) / np.sqrt([g.trace() for g in design.random_readings])
+        return np.tile(ridge * spread**2, design.n_causes)
+
+    def _score_products(self, likelihood: Likelihood, theta: Floats, level: int) -> Floats:
+        scores = np.zeros((self.design.study.cohort.n_subjects, len(theta)))
+        for units in likelihood.by_unit(theta, level):
+            scores[units.part.subject[:, None], units.slots] += units.part.sign * units.scores
+        return scores.T @ scores
+
+    def _check_size(self) -> None:
+        design = self.design
+        unpenalised = len(design.covariates) + (0 if design.study.options.ridge else len(design.associations))
+        for cause, name in enumerate(design.study.causes):
+            if (events := np.count_nonzero(design.cause == cause + 1)) <= unpenalised:
+                raise UnfitError(
+                    f"The hazard of '{name}' has {unpenalised} coefficients and only {events} event(s). "
+                    "Use fewer terms, or shrink the associations with ridge=.",
+                    "too_few_events",
+                )
+
+    def _check_identified(self, summit: Summit, constraints: Constraints, layout: Layout) -> None:
+        found = summit.optimum
+        slots: Ints = constraints.free - layout.size
+        reported = (slots >= 0) & (slots < self.design.n_shared)
+        runaway = reported & (np.abs(found.theta) > _RUNAWAY) & (slots < self.n_associations)
+        if runaway.any() and not (summit.checked and found.converged):
+            raise UnfitError(
+                f"'{describe_slot(self.design, int(slots[runaway.argmax()]))}' separates those with events from those "
+                "without, so its estimate grows without end. Try ridge=, or fewer terms.",
+                "separation",
+            )
+        lost = reported & (np.einsum("ij,ji->i", found.step.inverse, found.point.information) < 0.999)
+        if found.converged and found.step.concave and lost.any():
+            mend = SMALLER_MODELS if len(layout.sizes) > 1 else "Leave it out, or give the marker more random effects."
+            name = describe_slot(self.design, int(slots[np.flatnonzero(lost)[-1]]))
+            raise UnfitError(f"'{name}' repeats other terms, so its effect cannot be estimated. {mend}", "collinear")
+
+
+def _standardisation(side: MarkerSide) -> float:
+    """The log Jacobian between the markers as measured and as standardised."""
+    return float(sum(each.n_samples * np.log(each.marker.scale) for each in side.mixed))
+
+
+def _penalised(point: Point, alphas: Ints, ridge: Floats) -> Point:
+    score, information = point.score.copy(), point.information.copy()
+    score[alphas] -= ridge * point.theta[alphas]
+    information[alphas, alphas] += ridge
+    return Point(point.theta, point.loglik - 0.5 * float(ridge @ point.theta[alphas] ** 2), score, information)

@@ -1,0 +1,40 @@
+"""The ladder of quadrature rules that a fit climbs until the next rung no longer changes its answer."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from lagmark.models.joint.kernel.tables import Rule
+from lagmark.numerics.quadrature import normal_rule
+
+
+class Resolution(NamedTuple):
+    """For time: `points` a panel, at least `panels` of them, and `graded` more towards a singularity at the origin.
+
+    For the random effects: Hermite points by axis, `low` in up to two dimensions and `high` in more.
+    """
+
+    points: int
+    panels: int
+    graded: int
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+
+
+LADDER = (
+    Resolution(3, 3, 4, (4, 2), (4, 2)),
+    Resolution(4, 3, 6, (6, 3), (6, 3, 2)),
+    Resolution(5, 6, 9, (9, 5), (9, 4, 3)),
+    Resolution(6, 9, 12, (14, 8), (13, 6, 4, 3)),
+    Resolution(7, 12, 15, (23, 13), (19, 9, 5, 3, 3)),
+    Resolution(8, 16, 18, (41, 21), (27, 12, 7, 4, 3)),
+)
+
+
+@functools.cache
+def rule_at(level: int | None, dimensions: int) -> Rule:
+    """With no level, the smallest rule with the right variance, which is exact while every α is 0."""
+    counts = () if level is None else LADDER[level].low if dimensions <= 2 else LADDER[level].high
+    points, weights = normal_rule(counts, dimensions)
+    return Rule(points, weights * np.exp(0.5 * (points**2).sum(axis=1)))

@@ -1,0 +1,160 @@
+"""The joint model for one feature after another, with all that they share built once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lagmark.arrays import Floats
+from lagmark.cohort import Cohort
+from lagmark.errors import LagmarkError, UnfitError
+from lagmark.formula.hazard import HazardFormula, uses_feature
+from lagmark.formula.syntax import FEATURE, label, mentions, with_feature
+from lagmark.models.joint.describe import SD_OF, fit_notes
+from lagmark.models.joint.design import Design
+from lagmark.models.joint.fit import FittedJoint, markers_for
+from lagmark.models.joint.options import JointOptions, read_options
+from lagmark.models.joint.problem import MarkerSide, Problem, Solution
+from lagmark.models.joint.study import Study
+from lagmark.models.joint.trajectory import response_values
+from lagmark.models.joint.wording import conventions
+from lagmark.numerics.cores import allocated_cores
+from lagmark.records.protocols import FeatureFit
+
+_NOTES = {
+    "invalid_values": "the transform is undefined or infinite for some samples",
+    "no_subject_variance": "no subject-level variance, so the association is not identified",
+}
+
+
+class JointScanner:
+    """Each row comes from the steps that a single fit takes. The options are those of `lagmark.joint`."""
+
+    block_size = 8
+
+    def __init__(
+        self,
+        formulas: Sequence[HazardFormula],
+        cohort: Cohort,
+        *,
+        markers: Sequence[str] | str | None = None,
+        baseline_hazard: str | None = None,
+        knots: Sequence[float | str] | None = None,
+        origin: float | str | None = None,
+        washout: float | str | None = None,
+        invariant: bool | None = None,
+        covariance: str | None = None,
+        robust: bool | None = None,
+        cause: str | None = None,
+    ) -> None:
+        baseline = {"baseline_hazard": baseline_hazard, "knots": knots, "origin": origin, "invariant": invariant}
+        options = read_options(
+            cohort, markers=markers, washout=washout, covariance=covariance, robust=robust, cause=cause, **baseline
+        )
+        self.columns = Study(formulas[0], cohort, options).columns
+        self._prepare(list(formulas), cohort.without_features(self.columns), options)
+
+    def _prepare(self, formulas: list[HazardFormula], cohort: Cohort, options: JointOptions) -> None:
+        self._formulas, self._cohort, self._options = formulas, cohort, options
+        if any(link.kind == "observed" and mentions(link.marker, FEATURE) for link in formulas[0].links):
+            raise LagmarkError("A joint scan reads each feature's trajectory. For observed(feature), use model='cox'.")
+        self._study = Study(formulas[0], cohort, options)
+        self._rows = np.flatnonzero(self._study.complete[cohort.samples.subject])
+        self._problems = [Problem(Design(self._study, formula)) for formula in formulas]
+        self._scanned = [
+            index for index, each in enumerate(self._study.trajectories) if mentions(each.formula.response, FEATURE)
+        ]
+        if len(self._scanned) > 1:
+            raise LagmarkError("In a joint scan, every link must read the same transform of `feature`.")
+        for problem in self._problems:
+            problem.null.peak(1)  # Faults of the adjusters show now, once, and threads find the shared work done.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"columns": self.columns, "prepare": (self._formulas, self._cohort, self._options)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.columns = state["columns"]
+        self._prepare(*state["prepare"])
+
+    @property
+    def conventions(self) -> dict[str, str]:
+        stated = conventions(self._problems[0].design, self._formulas)
+        stated["Markers"] = f"The mixed models are {'; '.join(t.formula.text for t in self._study.trajectories)}."
+        stated["Standard deviation"] = f"Effects per standard deviation use that of {SD_OF}."
+        if len(causes := self._study.causes) > 1:
+            stated["Causes"] = (
+                f"Each cause has its own baseline and coefficients. The estimate is for '{causes[0]}', and the "
+                "likelihood-ratio test covers every cause."
+            )
+        return stated
+
+    def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
+        cohort = self._study.cohort.with_features(
+            names, values if self._study.complete.all() else values[:, self._rows]
+        )
+        return [self._fit_feature(cohort, name) for name in names]
+
+    def fit_one(self, cohort: Cohort, name: str, formula_index: int) -> FittedJoint:
+        formula = self._formulas[formula_index].with_features([name])
+        return FittedJoint.fit(formula, cohort, markers_for(self._options, [name]), allocated_cores())
+
+    def _fit_feature(self, cohort: Cohort, name: str) -> list[FeatureFit]:
+        try:
+            problems, responses = self._problems_for(cohort, name)
+            side = problems[0].marker_side(responses)
+        except UnfitError as fault:
+            return [_refused(fault)] * len(self._problems)
+        return [self._row(problem, side) for problem in problems]
+
+    def _problems_for(self, cohort: Cohort, name: str) -> tuple[list[Problem], list[Floats]]:
+        trajectory = self._study.trajectories[self._scanned[0]]
+        values = response_values(with_feature(trajectory.formula.response, name), cohort, {})[trajectory.rows]
+        if name in self.columns or (trajectory.learnt_from_samples and np.isnan(values).any()):
+            # Knots that come from the sampling times differ for a feature with missing cells.
+            formulas = [formula.with_features([name]) for formula in self._formulas]
+            if name in self.columns and len(set(formulas[0].terms)) < len(formulas[0].terms):
+                raise UnfitError("the feature is also an adjuster", "collinear")
+            study = Study(formulas[0], cohort, markers_for(self._options, [name]))
+            return [Problem(Design(study, formula)) for formula in formulas], study.responses
+        responses = list(self._study.responses)
+        responses[self._scanned[0]] = values
+        return self._problems, responses
+
+    def _row(self, problem: Problem, side: MarkerSide) -> FeatureFit:
+        design = problem.design
+        scanned = [index for index in range(len(design.associations)) if self._is_scanned(index)]
+        try:
+            solution = problem.solve(side)
+            chisq = self._chisq(problem, solution, scanned)
+        except UnfitError as fault:
+            return _refused(fault)
+        first, mixed = scanned[0], side.mixed[problem.marker_of(scanned[0])]
+        slot, unit = side.layout.size + design.slot(0, first), design.scales[first] * mixed.marker.scale
+        counts = {"n_samples": mixed.n_samples, "n_subjects": design.study.cohort.n_subjects}
+        counts["n_events"] = int(np.count_nonzero(design.cause))
+        if not solution.converged:
+            return FeatureFit("not_converged", "the fit or its quadrature did not settle", **counts)  # type: ignore[arg-type]
+        return FeatureFit(
+            "ok",
+            " ".join(fit_notes(solution)),
+            float(solution.theta[slot] / unit),
+            float(np.sqrt(solution.vcov[slot, slot]) / unit),
+            float(problem.natural_deviations(solution)[first]),
+            chisq,
+            len(scanned) * design.n_causes,
+            **counts,
+        )
+
+    def _is_scanned(self, association: int) -> bool:
+        link = self._problems[0].design.associations[association].link
+        return link is not None and uses_feature((link,))
+
+    def _chisq(self, problem: Problem, solution: Solution, scanned: list[int]) -> float:
+        if len(scanned) == len(problem.design.associations):
+            return problem.association_chisq(solution)
+        held = [problem.design.slot(cause, index) for cause in range(problem.design.n_causes) for index in scanned]
+        return max(0.0, 2 * (solution.loglik - problem.solve(solution.side, solution.theta, held=held).loglik))
+
+
+def _refused(fault: UnfitError) -> FeatureFit:
+    return FeatureFit(fault.status, _NOTES.get(fault.status, str(fault).replace(label(FEATURE), "the feature", 1)))

@@ -1,0 +1,152 @@
+"""Time nodes and the hazard's functions of time at them, laid out in lanes for the kernel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lagmark.arrays import Floats, Ints
+from lagmark.cohort.steps_visits import spans
+from lagmark.models.joint.design import Design
+from lagmark.models.joint.kernel.tables import Timeline
+from lagmark.models.joint.program import Entries
+from lagmark.models.joint.resolution import Resolution
+from lagmark.numerics.lanes import WIDTH, lane_zeros
+from lagmark.numerics.quadrature import panel_nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Units of one stratum, in order of `end`. A unit is a subject followed from the origin to `end`, and then
+    having the event `cause` (0 for none). `position` is its place in the list that was split into parts.
+
+    The likelihood of a part with `sign` −1, which has no samples, divides the others': survival to entry.
+    """
+
+    subject: Ints
+    end: Floats
+    cause: Ints
+    position: Ints
+    stratum: int
+    sign: float = 1.0
+
+    @property
+    def n_blocks(self) -> int:
+        return -(-len(self.subject) // WIDTH)
+
+    def in_lanes(self, values: np.ndarray) -> Floats:
+        """(..., units) to (..., blocks, W), with 0 in the empty lanes."""
+        lanes = lane_zeros(*values.shape[:-1], self.n_blocks)
+        lanes.reshape(*values.shape[:-1], self.n_blocks * WIDTH)[..., : len(self.subject)] = values
+        return lanes  # type: ignore[no-any-return]
+
+
+def no_timeline(part: Part) -> Timeline:
+    """For the mixed model alone."""
+    blocks, none = part.n_blocks, np.zeros(0, dtype=np.int64)
+    empty = lane_zeros(0, blocks)
+    return Timeline(np.zeros((0, 0)), np.zeros(0), lane_zeros(0), none, none, empty, lane_zeros(0), empty, empty)
+
+
+def panel_edges(design: Design, stratum: int, resolution: Resolution) -> Floats:
+    """Cuts at every knot and kink, with long panels split and short ones added towards a singularity."""
+    study, baselines = design.study, design.baselines[stratum]
+    cuts = [design.kinks(), [study.origin, study.end], *(baseline.knots for baseline in baselines)]
+    if (zero := _singularity(design)) is not None:
+        cuts.append(zero + (study.end - zero) / 3.0 ** np.arange(1, resolution.graded + 1))
+    edges = np.unique(np.clip(np.concatenate(cuts), study.origin, study.end))
+    edges = edges[np.diff(edges, prepend=-np.inf) > study.cohort.tolerance]
+    pieces = np.ceil(np.diff(edges) * resolution.panels / (study.end - study.origin) - 1e-9).astype(np.int64).clip(1)
+    panel, piece = spans(np.zeros_like(pieces), pieces)
+    return np.append(edges[panel] + np.diff(edges)[panel] * piece / pieces[panel], study.end)
+
+
+def _singularity(design: Design) -> float | None:
+    baseline = design.baselines[0][0]
+    rough = baseline.kind == "weibull" or any(factor.rough_at_zero for factor in design.timed_factors)
+    return baseline.zero if rough else None
+
+
+def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution: Resolution) -> Timeline:
+    design, points = entries.design, resolution.points
+    edges = panel_edges(design, part.stratum, resolution)
+    last_panel = np.searchsorted(edges[1:-1], part.end)
+    if design.personal:
+        n_whole, (unit, start, stop) = np.zeros_like(last_panel), _personal_panels(design, part, edges, last_panel)
+    else:
+        n_whole, unit, start, stop = last_panel, np.arange(len(part.end)), edges[last_panel], part.end
+    first_row, start, stop, owner = _pack_panels(part, unit, start, stop, (edges[0], edges[1]))
+
+    whole = slice(0, int(n_whole.max()))
+    shared_time, shared_weight = panel_nodes(edges[:-1][whole], edges[1:][whole], points, _singularity(design))
+    own_time, own_weight = (np.moveaxis(x, 0, 1) for x in panel_nodes(start, stop, points, _singularity(design)))
+    events = np.flatnonzero(part.cause)
+    time = np.concatenate([shared_time.T.ravel(), own_time.ravel(), part.end[events]])
+    own_subject = np.broadcast_to(owner[:, None], own_time.shape).ravel()
+    subject = np.concatenate([np.zeros(shared_time.size, dtype=np.int64), own_subject, part.subject[events]])
+    weight = np.concatenate(
+        [shared_weight.T.ravel(), own_weight.ravel() * design.at_risk(own_time.ravel(), own_subject)]
+    )
+
+    shared, own = slice(0, shared_time.size), slice(shared_time.size, len(weight))
+    causes, n_functions = design.n_causes, entries.n_functions + len(design.baseline_slots(part.stratum))
+    shared_values, shared_weights = np.zeros((shared.stop, causes, n_functions)), np.zeros((shared.stop, causes))
+    own_rows = own_time.size // WIDTH
+    own_values, own_weights = lane_zeros(n_functions, own_rows, causes), lane_zeros(own_rows, causes)
+    at_event = np.zeros((n_functions, len(part.end)))
+    terms, first_baseline = entries.basis(time, subject), entries.n_functions
+    for cause, baseline in enumerate(design.baselines[part.stratum]):
+        basis = baseline.basis(time)
+        live = weight * (time[: len(weight)] > baseline.knots[0])
+        if baseline.empty:
+            live *= 1 - basis[baseline.empty, : len(weight)].sum(axis=0)
+        shared_weights[:, cause], own_weights[:, cause] = live[shared], live[own].reshape(-1, WIDTH)
+        functions = [entries.function(cause, kept) for kept in range(len(terms))]
+        functions += range(first_baseline, first_baseline := first_baseline + baseline.size)
+        for function, values in zip(functions, (*terms, *basis), strict=True):
+            shared_values[:, cause, function] = values[shared]
+            own_values[function, :, cause] = values[own].reshape(-1, WIDTH)
+            at_event[function, events] = values[own.stop :] * (part.cause[events] == cause + 1)
+
+    n_shared = part.in_lanes(n_whole * points * causes)
+    return Timeline(
+        shared=shared_values.reshape(-1, n_functions),
+        shared_weights=shared_weights.ravel(),
+        n_shared=n_shared,
+        most_shared=n_shared.max(axis=1).astype(np.int64),
+        own_start=first_row * points * causes,
+        own=own_values.reshape(n_functions, -1, WIDTH),
+        own_weights=own_weights.reshape(-1, WIDTH),
+        event=part.in_lanes(at_event),
+        multipliers=part.in_lanes(multipliers[:, part.subject]),
+    )
+
+
+def _personal_panels(design: Design, part: Part, edges: Floats, last_panel: Ints) -> tuple[Ints, Floats, Floats]:
+    """(unit, start, stop) of panels that are also cut at each subject's own kinks."""
+    subject, time = design.own_kinks()
+    order = np.argsort(subject, kind="stable")
+    first, last = (np.searchsorted(subject[order], part.subject, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    kinked, kink = spans(first, last - first)
+    cut, edge = spans(np.zeros_like(last_panel), last_panel + 1)
+    unit, start = np.concatenate([kinked, cut]), np.concatenate([time[order[kink]], edges[edge]])
+    order = np.lexsort((start, unit))
+    unit, start = unit[order], start[order]
+    inside = (start >= edges[0]) & (start < part.end[unit])
+    unit, start = unit[inside], start[inside]
+    stop = np.where(np.append(np.diff(unit), 1) > 0, part.end[unit], np.roll(start, -1))
+    wide = stop > start + design.study.cohort.tolerance
+    return unit[wide], start[wide], stop[wide]
+
+
+def _pack_panels(
+    part: Part, unit: Ints, start: Floats, stop: Floats, filler: tuple[float, float]
+) -> tuple[Ints, Floats, Floats, Ints]:
+    """Rows (rows, W) of panels with their subjects, and each block's first row. An unused place has no length."""
+    counts = np.bincount(unit, minlength=part.n_blocks * WIDTH)
+    first_row = np.concatenate(([0], np.cumsum(counts.reshape(-1, WIDTH).max(axis=1))))
+    rank = np.arange(len(unit)) - (np.cumsum(counts) - counts)[unit]
+    place = ((first_row[unit // WIDTH] + rank) * WIDTH + unit % WIDTH)[stop > start]
+    starts, stops = np.full((2, first_row[-1] * WIDTH), sum(filler) / 2)
+    owner = np.full(len(starts), part.subject[0])
+    starts[place], stops[place], owner[place] = (x[stop > start] for x in (start, stop, part.subject[unit]))
+    return first_row, starts.reshape(-1, WIDTH), stops.reshape(-1, WIDTH), owner.reshape(-1, WIDTH)

@@ -1,0 +1,57 @@
+"""The conventions behind a joint fit, in sentences."""
+
+from collections.abc import Sequence
+
+from lagmark.formula.hazard import HazardFormula
+from lagmark.formula.syntax import label
+from lagmark.models.joint.design import Design
+
+_EARLY = {
+    "carry": "Until a full lag has passed, a link reads the trajectory at the origin (carry rule).",
+    "zero": "Until a full lag has passed, the term is 0; it is active from origin + lag on (zero rule).",
+}
+
+
+def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, str]:
+    """`formulas` are the design's own, or those of a scan's lags."""
+    study, options = design.study, design.study.options
+    links = [link for formula in formulas for link in formula.links]
+    unit = f" {study.cohort.time_unit}" if study.cohort.time_unit else ""
+    lags = dict.fromkeys(f"{label(link.marker)} {link.lag:g}{unit}" for link in links)
+    found = {
+        "Model": "Markers and hazard are fitted together by full maximum likelihood, with adaptive Gauss-Hermite "
+        "quadrature; the hazard reads each marker's latent trajectory, which uses all samples up to exit.",
+        "Intervals": f"Follow-up is (entry, exit], and the hazard is integrated from the origin at {study.origin:g}.",
+        "Ties": "The likelihood is in continuous time, so tied event times need no correction.",
+        "Lag": f"The lags are: {'; '.join(lags)}.",
+        "Early rule": " ".join(_EARLY[rule] for rule in dict.fromkeys(link.early for link in links)),
+        "Baseline hazard": _baseline(design),
+        "Standard errors": "Standard errors are robust (sandwich), by subject."
+        if options.robust
+        else "Standard errors come from the observed information.",
+    }
+    if study.cohort.entry.max() > study.origin:
+        found["Delayed entry"] = "Each subject's likelihood is conditioned on survival from the origin to entry."
+    if design.n_causes > 1:
+        found["Causes"] = "Each cause has its own baseline and coefficients, so hazard ratios are cause-specific."
+    elif options.cause is not None:
+        found["Causes"] = f"The event is '{options.cause}'; other causes censor, and are taken as uninformative."
+    if any(link.kind == "observed" for link in links):
+        found["Update rule"] = "An observed() result known at s applies for t > s, until the next."
+    if options.ridge:
+        found["Penalty"] = (
+            f"Associations per standard deviation have a ridge penalty of {options.ridge:g}, so they and their "
+            "intervals are shrunk towards 0. The log-likelihood is shown without the penalty."
+        )
+    return found
+
+
+def _baseline(design: Design) -> str:
+    baselines = [baseline for row in design.baselines for baseline in row]
+    shape = {"weibull": "Weibull", "piecewise": "constant on (a, b] pieces", "spline": "a B-spline on the log scale"}
+    sentence = f"The baseline hazard is {shape[baselines[0].kind]}"
+    if len(baselines) > 1:
+        sentence += ", with one for each stratum and cause"
+    elif knots := baselines[0].knots[1:-1]:
+        sentence += f", with knots at {', '.join(f'{knot:.4g}' for knot in knots)}"
+    return sentence + "; its parameters are not centred, so they hold for covariates and markers at 0."
