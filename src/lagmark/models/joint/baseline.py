@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lagmark.arrays import Floats
+from lagmark.arrays import Flags, Floats
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.models.joint.options import JointOptions
 from lagmark.numerics.splines import bspline_basis
@@ -54,6 +54,11 @@ class Baseline:
         if self.kind == "piecewise":
             return (np.searchsorted(self.edges or [], time) == np.arange(self.size)[:, None]).astype(float)
         return bspline_basis(np.clip(time, self.knots[0], self.knots[-1]), np.array(self.knots), self.degree)
+
+    def live(self, time: Floats) -> Flags:
+        """Where the hazard is not 0."""
+        started = time >= self.knots[0]
+        return started & ~np.isin(np.searchsorted(self.edges or [], time), self.empty) if self.empty else started
 
     def stored(self) -> dict[str, Any]:
         return asdict(self)

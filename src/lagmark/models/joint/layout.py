@@ -11,7 +11,7 @@ from lagmark.models.joint.trajectory import Trajectory
 
 @dataclass(frozen=True)
 class Layout:
-    """`sizes` are each marker's (q, p). `entries` are (row, column) in L, where D = L L′; the diagonal is among them."""
+    """`sizes` are each marker's (q, p). `entries` are (row, column) in L, where D = L L′, diagonal included."""
 
     sizes: tuple[tuple[int, int], ...] = ()
     entries: tuple[tuple[int, int], ...] = ()

@@ -96,9 +96,7 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
     terms, first_baseline = entries.basis(time, subject), entries.n_functions
     for cause, baseline in enumerate(design.baselines[part.stratum]):
         basis = baseline.basis(time)
-        live = weight * (time[: len(weight)] > baseline.knots[0])
-        if baseline.empty:
-            live *= 1 - basis[baseline.empty, : len(weight)].sum(axis=0)
+        live = weight * baseline.live(time[: len(weight)])
         shared_weights[:, cause], own_weights[:, cause] = live[shared], live[own].reshape(-1, WIDTH)
         functions = [entries.function(cause, kept) for kept in range(len(terms))]
         functions += range(first_baseline, first_baseline := first_baseline + baseline.size)
