@@ -13,18 +13,32 @@ _HOMES = {
     "Cohort": "lagmark.cohort",
     "cox": "lagmark.api.cox",
     "joint": "lagmark.api.joint",
+    "penalized_cox": "lagmark.api.penalized",
     "read": "lagmark.io",
     "scan": "lagmark.api.scan",
     "simulate": "lagmark.datasets.simulated",
 }
 _MODULES = ("assays", "datasets")
 
-__all__ = ["Cohort", "LagmarkError", "assays", "audit", "cox", "datasets", "joint", "read", "scan", "simulate"]
+__all__ = [
+    "Cohort",
+    "LagmarkError",
+    "assays",
+    "audit",
+    "cox",
+    "datasets",
+    "joint",
+    "penalized_cox",
+    "read",
+    "scan",
+    "simulate",
+]
 
 if TYPE_CHECKING:
     from lagmark import assays, datasets
     from lagmark.api.cox import cox
     from lagmark.api.joint import joint
+    from lagmark.api.penalized import penalized_cox
     from lagmark.api.scan import scan
     from lagmark.cohort import Cohort
     from lagmark.cohort.auditing import audit

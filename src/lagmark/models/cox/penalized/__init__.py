@@ -1,0 +1,1 @@
+"""The elastic-net Cox model: the loss, the penalty, the solvers and cross-validation."""
