@@ -1,5 +1,8 @@
 """What every fitted model offers."""
 
+import os
+from pathlib import Path
+
 import pandas as pd
 
 from lagmark.records.result import Result
@@ -98,6 +101,12 @@ class Fit:
     def summary(self, include_ids: bool = True) -> Summary:
         """The estimates, the conventions behind them and what was left out, as text that a notebook shows as HTML."""
         return summarise(self.result, include_ids)
+
+    def report(self, path: str | os.PathLike[str], include_ids: bool = False) -> Path:
+        """Write one self-contained HTML page. It shows no id and no single subject's data unless `include_ids`."""
+        from lagmark.report.fit import write_fit_report
+
+        return write_fit_report(self, path, include_ids)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -1,6 +1,7 @@
 """An analysis as a TOML file: a command, its options and, where a run wrote it, versions and hashes of the inputs."""
 
 import hashlib
+import json
 import os
 import platform
 import tomllib
@@ -23,8 +24,22 @@ def describe(command: str, settings: Settings, folder: Path) -> Settings:
     stored = {name: _stored(value, folder) for name, value in settings.items()}
     versions = {"lagmark": __version__, "python": platform.python_version()}
     versions |= {library: metadata.version(library) for library in _LIBRARIES}
-    hashes = {name: _sha256(path) for name, path in settings.items() if isinstance(path, Path) and path.is_file()}
+    hashes = {name: _sha256(path) for name, path in input_files(settings).items()}
     return {"command": command, **stored, "provenance": {"versions": versions, "sha256": hashes}}
+
+
+def input_files(settings: Settings) -> dict[str, Path]:
+    """The files that the settings name, by option. A pipe cannot be read twice, so it is not among them."""
+    named = {name: value for name, value in settings.items() if not isinstance(value, tuple)}
+    for name in settings.keys() - named.keys():
+        named |= {f"{name}_{place}": item for place, item in enumerate(settings[name], start=1)}
+    return {name: path for name, path in named.items() if isinstance(path, Path) and path.is_file()}
+
+
+def identity(analysis: Settings) -> str:
+    """A short hash of the command, its options and its inputs' contents."""
+    content = analysis | {"provenance": _table(_table(analysis, "provenance"), "sha256")}
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def write_analysis(analysis: Settings, path: Path) -> None:
@@ -68,7 +83,7 @@ def as_defaults(analysis: Settings, command: click.Command, path: Path) -> Setti
 def changes_since(analysis: Settings, settings: Settings) -> list[str]:
     """How the inputs and lagmark's version differ from those that a run recorded."""
     hashes, versions = (_table(_table(analysis, "provenance"), name) for name in ("sha256", "versions"))
-    inputs = {name: path for name, path in settings.items() if name in hashes and isinstance(path, Path)}
+    inputs = {name: path for name, path in input_files(settings).items() if name in hashes}
     changes = [f"{path} is not the file that it used" for name, path in inputs.items() if _sha256(path) != hashes[name]]
     if versions.get("lagmark", __version__) != __version__:
         changes.append(f"it used lagmark {versions['lagmark']}, and this is {__version__}")
@@ -94,7 +109,7 @@ def _stored(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         file, base = value.resolve(), folder.resolve()
         return Path(os.path.relpath(file, base) if file.anchor == base.anchor else file).as_posix()
-    return list(value) if isinstance(value, tuple) else value
+    return [_stored(item, folder) for item in value] if isinstance(value, tuple) else value
 
 
 def _sha256(path: Path) -> str:

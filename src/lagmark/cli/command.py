@@ -9,12 +9,12 @@ from typing import Any
 import click
 
 from lagmark.cli.analysis import key_of
+from lagmark.cli.data_options import FILES
 from lagmark.cli.exits import Exit, OverwriteError, tell
 from lagmark.cli.output import Run, print_json
-from lagmark.cli.parameters import Settings, bundle, flag, option
+from lagmark.cli.parameters import Settings, as_flags, bundle, flag, option
 from lagmark.errors import LagmarkError, UnfitError
 
-RECORD = "analysis.toml"
 # These decide where a run happens and where its results go, and not what they are.
 _UNRECORDED = ("out", "overwrite", "json", "quiet", "save", "n_jobs", "scheduler")
 
@@ -31,9 +31,20 @@ _output_options = bundle(
 class Command(click.Command):
     """Its function takes a `Run`, then its own parameters, then a dict of the given options for each bundle."""
 
-    def __init__(self, *args: Any, writes: tuple[str, ...], examples: str, resumes: bool, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        examples: str,
+        writes: tuple[str, ...],
+        record: str = "analysis.toml",
+        resumes: bool = False,
+        default_out: Path | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Given --out, it writes `writes` and the `record` of its analysis. If it `resumes`, it may repeat itself."""
         super().__init__(*args, **kwargs)
-        self.writes, self.examples, self.resumes = writes, inspect.cleandoc(examples), resumes
+        self.examples, self.writes = inspect.cleandoc(examples), (*writes, record)
+        self.resumes, self.default_out = resumes, default_out
 
     def settings(self, ctx: click.Context) -> Settings:
         """The given values that decide the result, by their names in an analysis file."""
@@ -42,7 +53,7 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> int:
         arguments = self._bundled(ctx.params)
-        output = arguments.pop("output")
+        output = {"out": self.default_out} | arguments.pop("output")
         try:
             run = Run(str(self.name), self.settings(ctx), self.writes, **output)
             run.check_destination(self.resumes)
@@ -52,7 +63,7 @@ class Command(click.Command):
         except BrokenPipeError:
             raise
         except (LagmarkError, OSError, MemoryError) as error:
-            return fail(error, output.get("as_json", False), self._translation(str(error)))
+            return fail(error, output.get("as_json", False), self._translation(str(error), ctx.params))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
@@ -75,27 +86,25 @@ class Command(click.Command):
                 arguments[name] = values[name]
         return arguments
 
-    def _translation(self, message: str) -> str:
+    def _translation(self, message: str, values: Settings) -> str:
         """The library's messages name Python's options. This gives the command's names for them."""
         keys = [key_of(parameter) for parameter in self.params if isinstance(parameter, click.Option)]
         pairs = []
-        for name in dict.fromkeys(re.findall(r"(?<![\w(,-])(?<!, )([a-z][a-z_0-9]*)=", message)):
-            matches = [name] if name in keys else [key for key in keys if key.endswith(f"s_{name}")]
-            if matches:
-                pairs.append(f"{name}= is " + " or ".join(f"--{key.replace('_', '-')}" for key in matches))
+        for name in dict.fromkeys(re.findall(r"\b([a-z][a-z_0-9]*)=", message)):
+            spellings = [name, f"{name}_column", *(f"{file}_{name}" for file in FILES if values.get(file))]
+            if flags := as_flags([key for key in spellings if key in keys], " or "):
+                pairs.append(f"{name}= is {flags}")
         return f"\nOn the command line, {'; '.join(pairs)}." if pairs else ""
 
 
-def command(
-    name: str, *, writes: tuple[str, ...], examples: str, record: str = RECORD, resumes: bool = False
-) -> Callable[..., Command]:
-    """Make a command that, given --out, always writes these files and the record of its analysis."""
+def command(name: str, **settings: Any) -> Callable[..., Command]:
+    """Make a `Command` with the output options."""
 
     def decorate(function: Callable[..., None]) -> Command:
         own = vars(function).pop("__click_params__", [])
         _output_options(function)
         vars(function)["__click_params__"] += own  # Click lists them in reverse, so the output options come last.
-        return click.command(name, cls=Command, writes=(*writes, record), examples=examples, resumes=resumes)(function)
+        return click.command(name, cls=Command, **settings)(function)
 
     return decorate
 

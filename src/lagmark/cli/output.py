@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lagmark.cli.analysis import describe, read_analysis, write_analysis
+from lagmark.cli.analysis import describe, identity, input_files, read_analysis, write_analysis
 from lagmark.cli.exits import Exit, OverwriteError, tell
 from lagmark.cli.parameters import Settings
 from lagmark.errors import LagmarkError, first_few
@@ -63,12 +64,12 @@ class Run:
         if self.folder is None:
             return
         record = self.path(self.writes[-1])
-        self.repeats = resumes and record.is_file() and read_analysis(record) == self.analysis
+        self.repeats = resumes and record.is_file() and identity(read_analysis(record)) == identity(self.analysis)
         self.protect(map(self.path, self.writes))
 
     def protect(self, paths: Iterable[Path]) -> None:
         existing = [path for path in paths if path.exists()]
-        inputs = [path for path in self.settings.values() if isinstance(path, Path)]
+        inputs = input_files(self.settings).values()
         for path in existing:
             if any(map(path.samefile, inputs)):
                 raise OverwriteError(f"{path} is an input of this run, so it is not replaced. Write somewhere else.")
@@ -108,12 +109,13 @@ class Run:
     def finish(self) -> int:
         self.file(self.writes[-1], lambda path: write_analysis(self.analysis, path))
         self.protect(self._writers)
+        if not self.as_json:
+            with suppress(BrokenPipeError):  # A reader such as `head` must not cost the files.
+                click.echo("\n\n".join(self._texts))
         for path, write in self._writers.items():
             write(path)
         if self.as_json:
             print_json({"command": self.command, **self._content, "files": list(self._writers)})
-        else:
-            click.echo("\n\n".join(self._texts))
         if self._writers:
             self.progress(f"wrote {first_few(self._writers, 20)}")
         return int(self.exit_code)

@@ -1,7 +1,7 @@
 """The kinds of option that commands are made of, and how their text is read."""
 
 import csv
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ class ListOption(Option):
     """Values with commas between them, as in a CSV row; the option may also be repeated."""
 
     def __init__(self, *names: Any, **settings: Any) -> None:
-        super().__init__(*names, multiple=True, **settings)
+        settings["multiple"] = True
+        super().__init__(*names, **settings)
 
     def consume_value(self, ctx: click.Context, opts: Any) -> Any:
         value, source = super().consume_value(ctx, opts)
@@ -98,3 +99,7 @@ def _split(text: str) -> list[str]:
     if not items:
         raise click.UsageError("A list of values is empty. Give at least one, or leave the option out.")
     return items
+
+
+def as_flags(names: Iterable[str], joiner: str = ", ") -> str:
+    return joiner.join(f"--{name.replace('_', '-')}" for name in names)

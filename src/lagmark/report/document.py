@@ -29,6 +29,9 @@ class Table:
         rows = [list(map(cell, row, header)) for row in frame.itertuples(index=False)]
         return cls(header, rows, [place for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf"])
 
+    def head(self, count: int) -> "Table":
+        return Table(self.header, self.rows[:count], self.words)
+
     def text(self) -> list[str]:
         rows = [[printable(entry) for entry in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

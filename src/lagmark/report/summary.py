@@ -44,22 +44,19 @@ def overview(result: Result) -> Section:
 
 
 def sizes(result: Result) -> str:
-    counts = [counted(result.n_subjects, "subjects"), counted(result.n_events, "events")]
-    return ", ".join(counts + [counted(result.n_samples, "samples")] * bool(result.n_samples))
+    samples = f" and {counted(result.n_samples, 'samples')}" if result.n_samples else ""
+    return f"{counted(result.n_subjects, 'subjects')} with {counted(result.n_events, 'events')}{samples}"
 
 
 def estimates(result: Result) -> list[Section]:
     """The hazard ratios per unit and, for markers, per standard deviation."""
     effects = [result.effects[place] for place in result.positions("marker", "covariate")]
     rows = [
-        [row.Index, *_wald_cells(row), *ratio(row.hazard_ratio, row.hr_low, row.hr_high), effect.unit]
+        [row.Index, *_ratio_cells(row), p_value(row.p_value), *_estimate_cells(row), f"{row.z:.2f}", effect.unit]
         for row, effect in zip(result.table("marker", "covariate").itertuples(), effects, strict=True)
     ]
-    scaled = [
-        [row.Index, *ratio(row.hazard_ratio, row.hr_low, row.hr_high), number(row.sd), row.sd_of]
-        for row in per_deviation(result).itertuples()
-    ]
-    header = ["term", "estimate", "std error", "z", "p", "HR", "95% CI", "unit"]
+    scaled = [[row.Index, *_ratio_cells(row), number(row.sd), row.sd_of] for row in per_deviation(result).itertuples()]
+    header = ["term", "HR", "95% CI", "p", "log HR", "std error", "z", "unit"]
     return [
         Section("Hazard ratios", Table(header, rows, (0, 7))),
         Section("Hazard ratios per standard deviation", Table(["term", "HR", "95% CI", "SD", "of"], scaled, (0, 4))),
@@ -78,7 +75,7 @@ def per_deviation(result: Result) -> pd.DataFrame:
 
 def details(result: Result) -> list[Section]:
     """Nuisance terms, the parameters outside the hazard terms, and the tests."""
-    nuisance = [[row.Index, *_wald_cells(row)[:2]] for row in result.table("nuisance").itertuples()]
+    nuisance = [[row.Index, *_estimate_cells(row)] for row in result.table("nuisance").itertuples()]
     why = "These keep the hazard ratios the same wherever the marker's zero lies. They have no meaning of their own."
     sections = [Section("Nuisance terms", Table(["term", "estimate", "std error"], nuisance), [why])] * bool(nuisance)
     for group, members in groupby(result.parameters, key=lambda parameter: parameter.group):
@@ -110,5 +107,9 @@ def _exclusion(exclusion: Exclusion, include_ids: bool) -> str:
     return f"{counted(exclusion.count, what)}: {exclusion.reason}{named}"
 
 
-def _wald_cells(row: pd.Series) -> list[str]:
-    return [number(row.estimate), number(row.std_error), f"{row.z:.2f}", p_value(row.p_value)]
+def _ratio_cells(row: pd.Series) -> tuple[str, str]:
+    return ratio(row.hazard_ratio, row.hr_low, row.hr_high)
+
+
+def _estimate_cells(row: pd.Series) -> tuple[str, str]:
+    return number(row.estimate), number(row.std_error)
