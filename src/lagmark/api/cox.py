@@ -1,17 +1,27 @@
 """The time-dependent Cox model."""
 
 from collections.abc import Sequence
-from typing import Any
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from lagmark.api.fit import Fit
+from lagmark.api.predict_cox import CoxPredicts
 from lagmark.cohort import Cohort
 from lagmark.models.cox.design import Options
+from lagmark.models.cox.diagnostics import curves, proportionality, residual_tables, risk_sets, shapes
+from lagmark.models.cox.diagnostics.concordance import concordance
 from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.inputs import read_inputs
 from lagmark.models.cox.model import CoxModel
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-class CoxFit(Fit):
+
+class CoxFit(CoxPredicts, Fit):
     """A fitted Cox model."""
 
     def __init__(self, fitted: FittedCox) -> None:
@@ -27,6 +37,102 @@ class CoxFit(Fit):
     def model(self) -> CoxModel:
         """The model without its data."""
         return self.fitted.model
+
+    def risk_set(self, time: float | str) -> pd.DataFrame:
+        """Who is at risk at a time, with each term's value and when its latest result was sampled and known.
+
+        `probability` is each subject's chance of being the one, given one event then in their stratum.
+        """
+        return risk_sets.risk_set(self.fitted, time)
+
+    def contributions(self) -> pd.DataFrame:
+        """A row an event time: its factor in the partial likelihood, and the logarithm of that."""
+        return risk_sets.contributions(self.fitted)
+
+    def residuals(
+        self, kind: str = "martingale", by: str | None = None, weighted: bool | None = None
+    ) -> pd.Series | pd.DataFrame:
+        """Residuals as R's survival package defines them.
+
+        Args:
+            kind: "martingale", "deviance", "score", "dfbeta" or "dfbetas"; or, one for each event, "schoenfeld" or
+                "scaled_schoenfeld".
+            by: "subject", the default for a cohort, or "row", the default for a table.
+            weighted: Whether to multiply by the case weights; by default only dfbeta and dfbetas are.
+        """
+        return residual_tables.residual_table(self.fitted, kind, by, weighted)
+
+    def ph_test(self, transform: str = "km") -> pd.DataFrame:
+        """Score tests of proportional hazards, a row a term and then GLOBAL: chisq, df, p_value.
+
+        `transform` is the scale of time against which a trend is sought: "km", "rank", "identity" or "log".
+        """
+        return proportionality.ph_test(self.fitted, transform)
+
+    def concordance(self) -> pd.Series:
+        """Harrell's C within risk sets, its standard error, and the concordant, discordant and tied pairs."""
+        return concordance(self.fitted)
+
+    def baseline_hazard(self, centered: bool = False) -> pd.DataFrame:
+        """The hazard at each event time, by stratum, with every term at 0 or, if `centered`, at its mean at risk.
+
+        `attrs["covariates"]` holds those values.
+        """
+        return curves.baseline_hazard(self.fitted, centered)
+
+    def survival_curve(self, paths: Any) -> pd.DataFrame:
+        """Survival along given covariate paths, from each one's start, with 95% limits.
+
+        `paths` is a `Cohort`; a table with `start`, `stop`, the formula's columns and perhaps `id`; or a table with
+        one row of constant covariates for each curve.
+        """
+        return curves.survival_curve(self.fitted, paths)
+
+    def functional_form(self, term: str, bins: int = 10) -> pd.DataFrame:
+        """Observed against expected events in bins of a covariate or link, whether or not it is in the model."""
+        return shapes.functional_form(self.fitted, term, bins)[0]
+
+    def coefficient_curve(self, term: str | None = None, times: Any = None) -> pd.DataFrame:
+        """β(t) with 95% limits, for each covariate with a time-varying coefficient or for one."""
+        return shapes.coefficient_curve(self.fitted, term, times)
+
+    def weight_curve(self, term: str | None = None) -> pd.DataFrame:
+        """The estimated w(u) of each `weighted` link, or of one, with 95% limits."""
+        return shapes.weight_curve(self.fitted, term)
+
+    def plot_ph_test(self, transform: str = "km", points: bool = True) -> "Figure":
+        """Each coefficient's smoothed course over time and, with `points`, the scaled Schoenfeld residuals."""
+        return _plots().proportionality(proportionality.smoothed_effects(self.fitted, transform), self._unit, points)
+
+    def plot_functional_form(self, term: str, bins: int = 10, points: bool = True) -> "Figure":
+        """`functional_form` as a figure and, with `points`, the martingale residuals."""
+        table, rows = shapes.functional_form(self.fitted, term, bins)
+        return _plots().functional_form(term, table, rows if points else None)
+
+    def plot_coefficient_curve(self, term: str | None = None) -> "Figure":
+        """β(t) with its band."""
+        return _plots().coefficient_curves(self.coefficient_curve(term), self._unit)
+
+    def plot_weight_curve(self, term: str | None = None) -> "Figure":
+        """w(u) with its band."""
+        return _plots().weight_curves(self.weight_curve(term), self._unit)
+
+    def plot_baseline_hazard(self, centered: bool = True) -> "Figure":
+        """The cumulative baseline hazard of each stratum and cause."""
+        return _plots().baseline_hazards(self.baseline_hazard(centered), self._unit)
+
+    def plot_survival_curve(self, paths: Any) -> "Figure":
+        """`survival_curve` as a figure; with competing causes, their cumulative hazards."""
+        return _plots().survival_curves(self.survival_curve(paths), self._unit)
+
+    @property
+    def _unit(self) -> str | None:
+        return self.result.time_unit
+
+
+def _plots() -> ModuleType:
+    """Matplotlib is imported only when a figure is asked for."""
+    return import_module("lagmark.plots.cox")
 
 
 def cox(

@@ -63,8 +63,12 @@ class Link:
         return self.window if self.kind == "weighted" and self.window else self.lag
 
     @property
+    def name(self) -> str:
+        return label(self.written)
+
+    @property
     def names(self) -> tuple[str, ...]:
-        name = label(self.written)
+        name = self.name
         return tuple(f"{name}[{index + 1}]" for index in range(self.df)) if self.kind == "weighted" else (name,)
 
     @property

@@ -37,6 +37,11 @@ class Ranges:
         return np.diff(self.tie_starts, append=len(self.events))
 
     @cached_property
+    def sizes(self) -> Ints:
+        """How many rows each risk set has."""
+        return np.cumsum(np.bincount(self.first, minlength=self.n_times + 1) - np.bincount(self.last))[:-1]
+
+    @cached_property
     def opens_segment(self) -> Flags:
         """The risk sets that share no row with the one before: a new stratum, or a time that cuts every row."""
         return _unshared(self.first, self.last, self.n_times)

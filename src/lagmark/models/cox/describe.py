@@ -1,11 +1,13 @@
 """The sentences in which a Cox fit states its conventions."""
 
+from lagmark.cohort.events import SINGLE_CAUSE
 from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import TIME, label, mentions
 from lagmark.models.cox.design import Options
 from lagmark.models.cox.source import Source
 
+_INTERVALS = "Intervals are (start, stop]: a value known at s applies after s, and an event at s sees the one before."
 _READINGS = {
     "slope": "A slope comes from the last two results, and is 0 until there are two.",
     "area": "An area integrates the last observed value, from when there is one.",
@@ -19,27 +21,28 @@ _READINGS = {
 def conventions(formula: HazardFormula, source: Source, options: Options, clustered_on: str = "") -> dict[str, str]:
     """A heading and its sentences for each convention that applies."""
     stated = {
-        "Intervals": "Intervals are (start, stop]: a value known at time s applies after s, and an event at s sees the "
-        "earlier value.",
+        "Intervals": _INTERVALS,
         "Updates": _updates(formula, source),
         "Ties": f"Tied event times are handled by {options.ties.capitalize()}'s method.",
         "Lag": _lags(formula, source.time_unit),
         "Early rule": _early_rules(formula, options.invariant),
         "Coefficients": _time_varying(formula),
-        "Strata": formula.strata
-        and f"Each stratum of {', '.join(map(label, formula.strata))} has its own baseline hazard.",
-        "Causes": source.causes != ("event",)
-        and f"Hazards are cause-specific ({', '.join(source.causes)}): any other cause censors follow-up.",
-        "Entry": source.cohort
-        and source.cohort.delayed_entry
-        and "Subjects are at risk only from their delayed entry.",
-        "Weights": options.weights is not None
-        and f"The partial likelihood is weighted{f' by {options.weights}' if isinstance(options.weights, str) else ''}.",
-        "Standard errors": clustered_on
-        and f"Standard errors and the Wald test are robust (sandwich), {clustered_on}; the likelihood-ratio and score "
-        "tests assume independence.",
     }
-    return {heading: text for heading, text in stated.items() if isinstance(text, str) and text}
+    if formula.strata:
+        stated["Strata"] = f"Each stratum of {', '.join(map(label, formula.strata))} has its own baseline hazard."
+    if source.causes != SINGLE_CAUSE:
+        stated["Causes"] = f"Hazards are cause-specific ({', '.join(source.causes)}): other causes censor follow-up."
+    if source.cohort and source.cohort.delayed_entry:
+        stated["Entry"] = "Subjects are at risk only from their delayed entry."
+    if options.weights is not None:
+        named = options.weights if isinstance(options.weights, str) else "the given case weights"
+        stated["Weights"] = f"The partial likelihood is weighted by {named}."
+    if clustered_on:
+        stated["Standard errors"] = (
+            f"Standard errors and the Wald test are robust (sandwich), {clustered_on}; "
+            "the likelihood-ratio and score tests assume independence."
+        )
+    return {heading: text for heading, text in stated.items() if text}
 
 
 def _updates(formula: HazardFormula, source: Source) -> str:

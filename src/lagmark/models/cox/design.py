@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
+from lagmark.cohort.events import SINGLE_CAUSE
 from lagmark.cohort.fingerprints import content_hash
 from lagmark.cohort.intervals import Intervals
 from lagmark.cohort.steps_visits import spans
@@ -122,8 +123,7 @@ class Design:
         if not self.terms.smooth:
             return [self._block(self.ranges, self.points, slice(None), slice(0, self.ranges.n_times))]
         ranges = self.ranges
-        changes = np.bincount(ranges.first, minlength=ranges.n_times + 1) - np.bincount(ranges.last)
-        cells = np.cumsum(np.cumsum(changes)[:-1]) * (len(self.effects) + _CELLS_A_ROW)
+        cells = np.cumsum(ranges.sizes) * (len(self.effects) + _CELLS_A_ROW)
         edges = [0, *(np.flatnonzero(np.diff(cells // CELLS_IN_A_BLOCK)) + 1), ranges.n_times]
         afresh = Afresh(lambda: (self._expanded(low, high) for low, high in pairwise(edges)))
         return afresh if cells[-1] > CELLS_KEPT else list(afresh)
@@ -163,7 +163,7 @@ def _require_events(follow_up: FollowUp) -> None:
     if counts.all():
         return
     lost = [f"{each.count:g} ({each.reason})" for each in follow_up.left_out if each.what == "events"]
-    which = f" of cause '{causes[counts.argmin()]}'" if causes != ("event",) else ""
+    which = f" of cause '{causes[counts.argmin()]}'" if causes != SINGLE_CAUSE else ""
     mend = f"Left out: {first_few(lost)}." if lost else "Check the event column and event_values=."
     raise UnfitError(
         " ".join(

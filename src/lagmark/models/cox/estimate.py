@@ -58,7 +58,12 @@ def estimate(
 ) -> Estimate:
     """Raises UnfitError for a constant, collinear or separating column. `start` covers every column."""
     nuisance = np.zeros(len(names), dtype=bool) if nuisance is None else nuisance
-    basis = _identified(blocks, names, nuisance, ties)
+    try:
+        basis = _identified(blocks, names, nuisance, ties)
+    except UnfitError as error:
+        if max_iter or error.status not in ("constant", "collinear"):
+            raise
+        return _evaluated(blocks, np.flatnonzero(~nuisance), np.zeros(len(names)) if start is None else start, ties)
     kept, spread = basis.kept, np.sqrt(basis.zero.information.diagonal() / basis.n_events)
     if not len(kept):
         loglik = basis.zero.loglik
@@ -95,6 +100,12 @@ def estimate(
         found.converged,
         found.iterations,
     )
+
+
+def _evaluated(blocks: Iterable[Block], kept: Ints, start: Floats, ties: str) -> Estimate:
+    """A likelihood has a value even where it has no maximum, and then no standard errors."""
+    loglik, unknown = partial_likelihood(blocks, start, ties).loglik, np.full((len(kept), len(kept)), np.nan)
+    return Estimate(kept, start[kept], unknown, loglik, np.nan, np.nan, unknown[0], False, 0)
 
 
 def _basis(blocks: Iterable[Block], kept: Ints, shear: Floats, ties: str, noise: Floats | float = 0.0) -> _Basis:

@@ -142,7 +142,7 @@ class FittedCox:
 
     def _tests(self, effects: tuple[Effect, ...], vcov: Floats) -> tuple[ChiSquare, ...]:
         found, tested = self.estimate, [place for place, effect in enumerate(effects) if effect.role != "nuisance"]
-        if not tested:
+        if not tested or np.isnan(vcov).any():
             return ()
         scale = np.sqrt(found.vcov.diagonal()[tested])
         z, correlation = found.beta[tested] / scale, vcov[np.ix_(tested, tested)] / scale / scale[:, None]

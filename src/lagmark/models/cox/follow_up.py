@@ -15,7 +15,7 @@ from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.cox.readings import Points
 from lagmark.models.cox.source import Source
-from lagmark.models.cox.terms import Terms, time_breaks
+from lagmark.models.cox.terms import Terms
 
 _OTHER_LAGS = "not usable at another lag of the comparison"
 _LATE_BASELINE = (
@@ -98,8 +98,8 @@ class FollowUp:
         cuts = list(dict.fromkeys(steps for link in own for steps in self.terms.markers.reading(link).cuts))
         gaps = [(self._steps(link), f"{label(link.marker)} had expired") for link in own if link.expires]
         foreign = [self._steps(link).gaps_only() for link in others if link.expires]
-        if breaks := {time for node in self.terms.time_factors for time in time_breaks(node) or ()}:
-            cuts.append(fixed_steps(list(breaks), len(spans), tolerance))
+        if self.terms.breaks:
+            cuts.append(fixed_steps(self.terms.breaks, len(spans), tolerance))
         self.rows = cut_follow_up(spans.start, spans.stop, spans.cause, [*cuts, *foreign], tolerance)
         for steps, reason in [*gaps, *((steps, _OTHER_LAGS) for steps in foreign)]:
             self._remove(steps.visit_at(self.rows.subject, self.rows.stop) == NO_VALUE, reason)

@@ -6,7 +6,7 @@ from typing import Any
 from lagmark.cohort import Cohort, duration
 from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError
-from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
+from lagmark.formula.hazard import HazardFormula, Term, Vocabulary, hazard_formula
 from lagmark.io import as_frame
 from lagmark.io.cells import CellRules
 from lagmark.io.names import as_list
@@ -27,10 +27,27 @@ def read_inputs(
             raise LagmarkError("id= and event_values= are for a ready-made table. Give them to Cohort() instead.")
         formula, source = _for_cohort(text, data, features), cohort_source(data)
     else:
-        table = Table(as_frame(data), "the table", CellRules(), id)
+        frame = as_frame(data)
+        table = Table(frame, "the table", CellRules(), id)
         formula = _for_table(text, table, features)
-        source = table_source(table, formula.outcome, id, event_values)
+        source = table_source(table, frame.index, formula.outcome, id, event_values)
     return formula, source if cause is None else source.for_cause(cause)
+
+
+def read_term(text: str, source: Source) -> Term:
+    """One term on the data of a fit."""
+    data = source.cohort or source.table
+    assert data is not None
+    formula = hazard_formula(text, _vocabulary(data))
+    if len(formula.terms) != 1 or formula.strata or formula.offsets or formula.outcome or formula.has_feature:
+        raise LagmarkError(f"Name one covariate or link, such as age or log(bili), not '{text}'.")
+    return formula.terms[0]
+
+
+def _vocabulary(data: Cohort | Table) -> Vocabulary:
+    if isinstance(data, Cohort):
+        return Vocabulary.of(data)
+    return Vocabulary(data.names.exact, lambda _: False, lambda length: duration(length, None))
 
 
 def _for_cohort(text: str, cohort: Cohort, features: Sequence[str] | None) -> HazardFormula:
@@ -54,9 +71,7 @@ def _for_cohort(text: str, cohort: Cohort, features: Sequence[str] | None) -> Ha
 
 
 def _for_table(text: str, table: Table, features: Sequence[str] | None) -> HazardFormula:
-    formula = hazard_formula(
-        text, Vocabulary(table.names.exact, lambda _: False, lambda length: duration(length, None))
-    )
+    formula = hazard_formula(text, _vocabulary(table))
     if not formula.outcome:
         raise LagmarkError(
             "A ready-made table needs its outcome in the formula, as in 'Surv(start, stop, event) ~ age'. "

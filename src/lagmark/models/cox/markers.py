@@ -15,6 +15,7 @@ from lagmark.formula.evaluate import Columns, Learnt, categories, evaluate
 from lagmark.formula.links import Link
 from lagmark.formula.scopes import Scope, visit_scope
 from lagmark.formula.syntax import Node, columns_in, label
+from lagmark.models.cox.landmark_reading import LANDMARK, Frozen
 from lagmark.models.cox.readings import READINGS, Points, Value
 
 _TAKE_CATEGORIES = ("value", "observed", "baseline")
@@ -52,8 +53,9 @@ class Markers:
         if link not in self._readings:
             present, kind = self.present(link.marker), READINGS[link.kind]
             key = kind, link.lag, link.early, link.expires, np.packbits(present).tobytes()
-            self._readings[link] = kind(link, self.visits, present, self._steps.get(key))
-            self._steps[key] = self._readings[link].steps
+            reading = kind(link, self.visits, present, self._steps.get(key))
+            self._steps[key] = reading.steps
+            self._readings[link] = Frozen(reading, self.learnt[LANDMARK]) if LANDMARK in self.learnt else reading
         return self._readings[link]
 
     def results(self, marker: Node, every_level: bool = False) -> Columns:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort, duration
@@ -51,13 +52,16 @@ class Baseline:
     def take(self, places: Ints | slice) -> "Baseline":
         return Baseline(*(getattr(self, each.name)[places] for each in fields(self)))
 
-    def cumulate(self, beta: Floats, vcov: Floats, x: Floats, offset: Floats | float = 0.0) -> tuple[Floats, Floats]:
-        """The cumulative hazard along x (jumps, p), and its standard error."""
+    def cumulate(
+        self, beta: Floats, vcov: Floats, x: Floats, offset: Floats | float = 0.0, runs: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        """The cumulative hazard along x (jumps, p) and its standard error, started afresh in each of the `runs`."""
         with np.errstate(over="ignore", invalid="ignore"):
             jump = np.exp(x @ beta + offset + self.log_jump)
-            gradient = np.cumsum(jump[:, None] * (x - self.mean), axis=0)
-            variance = np.cumsum(jump**2 * self.relative_variance) + ((gradient @ vcov) * gradient).sum(axis=1)
-            return np.cumsum(jump), np.sqrt(variance)
+            parts = np.column_stack([jump, jump**2 * self.relative_variance, jump[:, None] * (x - self.mean)])
+            sums = parts.cumsum(axis=0) if runs is None else pd.DataFrame(parts).groupby(runs).cumsum().to_numpy()
+            gradient = sums[:, 2:]
+            return sums[:, 0], np.sqrt(sums[:, 1] + ((gradient @ vcov) * gradient).sum(axis=1))
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ class Source:
     id_column: str | None = None
     left_out: tuple[Exclusion, ...] = ()
     notes: tuple[str, ...] = ()
+    table: Table | None = None
+    row_labels: pd.Index | None = None
 
     @property
     def time_unit(self) -> str | None:
@@ -92,7 +94,9 @@ def cohort_source(cohort: Cohort) -> Source:
     )
 
 
-def table_source(table: Table, outcome: tuple[Node, ...], id: str | None, event_values: Any) -> Source:
+def table_source(
+    table: Table, row_labels: pd.Index, outcome: tuple[Node, ...], id: str | None, event_values: Any
+) -> Source:
     """Read Surv(start, stop, event) or Surv(time, event), and check the rows."""
     if len(table) == 0:
         raise LagmarkError("There are no rows in the table.")
@@ -109,10 +113,11 @@ def table_source(table: Table, outcome: tuple[Node, ...], id: str | None, event_
     cause, causes = event_causes(codes, event_values)
     spans = Intervals(np.arange(len(table)), start, stop, cause)
     if id is None:
-        return Source(spans, causes, scope, spans.subject, pd.RangeIndex(1, len(table) + 1), tolerance)
-    person, ids = _people(table, table.names.require(id, "id"))
-    _refuse_overlaps(spans, person, ids, tolerance)
-    return Source(spans, causes, scope, person, ids, tolerance, id_column=id)
+        person, ids = spans.subject, pd.RangeIndex(1, len(table) + 1)
+    else:
+        person, ids = _people(table, table.names.require(id, "id"))
+        _refuse_overlaps(spans, person, ids, tolerance)
+    return Source(spans, causes, scope, person, ids, tolerance, id_column=id, table=table, row_labels=row_labels)
 
 
 def _as_columns(node: Node, table: Table) -> Node:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,11 @@ class Terms:
         return [node for node in (*factors, *self.formula.offsets, *self.formula.strata) if mentions(node, TIME)]
 
     @property
+    def breaks(self) -> list[float]:
+        """The times at which a function of time jumps."""
+        return sorted({time for node in self.time_factors for time in time_breaks(node) or ()})
+
+    @property
     def smooth(self) -> bool:
         """Whether any column changes between samples and breaks."""
         links = any(self.markers.reading(link).smooth for link in self.formula.links)
@@ -137,12 +143,29 @@ class Terms:
             if node not in self.formula.strata:
                 evaluate(node, self._time_scope(node, points), self.learnt)
 
+    def time_profiles(self, times: Floats) -> list[tuple[str, Floats | None]]:
+        """Each column as a covariate, by name, and the function of time that multiplies it, if any."""
+        profiles: list[tuple[str, Floats | None]] = []
+        for term in self.formula.terms:
+            choices: list[list[Any]] = []
+            for factor in term:
+                every_level = self._keeps_every_level(factor, term)
+                if is_time_only(factor):
+                    points = Points(np.zeros(len(times), np.int64), times)
+                    choices.append(list(self._factor(factor, points, every_level).values))
+                else:
+                    choices.append(list(self._factor(factor, _nowhere(), every_level).names))
+            for parts in product(*reversed(choices)):
+                clocks = [part for part in parts if not isinstance(part, str)]
+                name = ":".join(sorted(part for part in parts if isinstance(part, str)))
+                profiles.append((name, np.prod(clocks, axis=0) if clocks else None))
+        return profiles
+
     @cached_property
     def _effects(self) -> list[Effect]:
-        nowhere = Points(np.zeros(0, np.int64), np.zeros(0))
         return [
             Effect(name, term_name(each.term), unit, each.role)
-            for each, columns in self._columns(nowhere)
+            for each, columns in self._columns(_nowhere())
             for name, unit in zip(columns.names, columns.units, strict=True)
         ]
 
@@ -212,6 +235,11 @@ class Terms:
         if mentions(node, TIME):
             return categories(node, self._time_scope(node, points), self.learnt)
         return categories(node, self._units, self.learnt)[self._places(points)]
+
+
+def _nowhere() -> Points:
+    """No points at all: enough to learn the columns' names."""
+    return Points(np.zeros(0, np.int64), np.zeros(0))
 
 
 def _described(columns: Columns, factors: list[Columns], term: Term) -> Columns:

@@ -1,0 +1,124 @@
+"""Baseline hazards, and survival along given covariate paths."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats
+from lagmark.cohort import Cohort
+from lagmark.cohort.steps_visits import spans
+from lagmark.cohort.tables import Table
+from lagmark.errors import LagmarkError, first_few
+from lagmark.formula.syntax import Column, columns_in
+from lagmark.io import as_frame
+from lagmark.io.cells import CellRules
+from lagmark.models.cox.diagnostics.labels import effect_names, group_columns
+from lagmark.models.cox.fit import FittedCox
+from lagmark.models.cox.likelihood import RiskSets
+from lagmark.models.cox.model import CoxModel
+from lagmark.numerics.distributions import Z_95
+
+
+def baseline_hazard(fitted: FittedCox, centered: bool) -> pd.DataFrame:
+    model, baseline = fitted.model, fitted.model.baseline
+    centre = _mean_at_risk(fitted) if centered else np.zeros(len(model.result.effects))
+    masks = np.array([model.of_cause(cause) for cause in range(len(model.causes))])
+    x = (centre * masks)[baseline.group // len(model.strata)]
+    cumulative, std_error = baseline.cumulate(model.result.estimate, model.result.vcov, x, runs=baseline.group)
+    with np.errstate(over="ignore"):
+        hazard = np.exp(x @ model.result.estimate + baseline.log_jump)
+    counts = {
+        "time": baseline.time,
+        "n_at_risk": fitted.design.ranges.sizes,
+        "n_events": fitted.design.ranges.tie_sizes,
+    }
+    curve = {"hazard": hazard, **_curve(model, cumulative, std_error), "centered": centered}
+    table = pd.DataFrame(group_columns(model.causes, model.strata, baseline.group) | counts | curve)
+    table.attrs["covariates"] = dict(zip(effect_names(fitted), centre.tolist(), strict=True))
+    return table
+
+
+def _mean_at_risk(fitted: FittedCox) -> Floats:
+    """Each column's mean in a risk set, averaged over the events. It does not depend on how rows are cut."""
+    design, p = fitted.design, len(fitted.result.effects)
+    total, events = np.zeros(p), np.zeros(len(fitted.source.causes))
+    for block in fitted.blocks:
+        k = block.ranges.event_time
+        sets = RiskSets(replace(block, offset=None), np.zeros(p), "breslow")
+        total += block.event_weight @ (sets.mean + block.centre.T[block.ranges.segment[k]])
+        events += np.bincount(
+            design.times.stratum[block.times][k] // len(design.strata), block.event_weight, len(events)
+        )
+    return total / (events @ [fitted.model.of_cause(cause) for cause in range(len(events))])
+
+
+def _curve(model: CoxModel, cumulative: Floats, std_error: Floats) -> dict[str, Floats]:
+    """With competing causes exp(−H) of one of them is no probability, so only the hazard is given."""
+    columns = {"cumulative_hazard": cumulative, "std_error": std_error}
+    if len(model.causes) > 1:
+        return columns
+    with np.errstate(invalid="ignore"):
+        low, high = cumulative + Z_95 * std_error, np.maximum(cumulative - Z_95 * std_error, 0.0)
+    return columns | {"survival": np.exp(-cumulative), "survival_low": np.exp(-low), "survival_high": np.exp(-high)}
+
+
+def survival_curve(fitted: FittedCox, paths: Any) -> pd.DataFrame:
+    model = fitted.model
+    cohort = paths if isinstance(paths, Cohort) else _as_cohort(fitted, paths)
+    return pd.concat([_along_paths(model, cohort, cause) for cause in range(len(model.causes))], ignore_index=True)
+
+
+def _along_paths(model: CoxModel, cohort: Cohort, cause: int) -> pd.DataFrame:
+    own = model.baseline.take(np.flatnonzero(model.baseline.group // len(model.strata) == cause))
+    times, when = np.unique(own.time, return_inverse=True)
+    first, last = (np.searchsorted(times, edge + cohort.tolerance, "right") for edge in (cohort.entry, cohort.exit))
+    subject, k = spans(first, last - first)
+    rows = model.design(cohort, times[k], subject)
+    if (unknown := np.isnan(rows.x.sum(axis=1) + rows.offset) | (rows.stratum < 0)).any():
+        raise LagmarkError(
+            f"The path of id {first_few(cohort.ids[np.unique(subject[unknown])])} lacks a value at time "
+            f"{times[k[unknown][0]]:g}. Give every covariate from the start of the path, or start it later."
+        )
+    # A path meets only the jumps of the stratum that it is in at the time.
+    keys, wanted = own.group % len(model.strata) * len(times) + when, rows.stratum * len(times) + k
+    place = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    met = keys[place] == wanted
+    jumps, x = own.take(place[met]), rows.x[met] * model.of_cause(cause)
+    curve = jumps.cumulate(model.result.estimate, model.result.vcov, x, rows.offset[met], runs=subject[met])
+    labels = {"id": cohort.ids[subject[met]], **group_columns(model.causes, model.strata, jumps.group)}
+    return pd.DataFrame(labels | {"time": jumps.time} | _curve(model, *curve))
+
+
+def _as_cohort(fitted: FittedCox, paths: Any) -> Cohort:
+    """A table of (start, stop] rows, or of constant covariates, as subjects with a result at each start."""
+    table = Table(as_frame(paths), "the table of paths", CellRules())
+    edges = [node.name for node in fitted.formula.outcome[:-1] if isinstance(node, Column)]
+    start, stop = edges if len(edges) == 2 and table.names.find(edges[0]) else ("start", "stop")
+    timed, id_column = (
+        table.names.find(start),
+        table.names.find(fitted.source.id_column or "id") or table.names.find("id"),
+    )
+    frame = pd.DataFrame(
+        {name: table.typed(table.names.require(name)) for name in fitted.formula.columns}, index=table.frame.index
+    )
+    rows = pd.DataFrame({
+        "_id": table.frame[id_column] if id_column else 1 if timed else frame.index + 1,
+        "_start": table.numbers(timed) if timed else 0.0,
+        "_stop": table.numbers(table.names.require(stop)) if timed else fitted.design.times.time.max(),
+    }, index=frame.index)  # fmt: skip
+    rows = pd.concat([rows, frame], axis=1).sort_values(["_id", "_start"])
+    by_id = rows.groupby("_id", dropna=False)
+    broken = (rows["_start"] - by_id["_stop"].shift()).abs() > fitted.source.tolerance
+    if broken.any():
+        raise LagmarkError(
+            f"The path of id {first_few(rows['_id'][broken].unique())} has a gap or an overlap. Give one row a path, or "
+            "rows that each start where the one before stops; an id column tells paths apart."
+        )
+    linked = {name for link in fitted.formula.links for name in columns_in(link.marker)}
+    assays = [name for name in frame if name in linked or by_id[name].nunique().max() > 1]
+    subjects = by_id.first().drop(columns=assays).assign(_stop=by_id["_stop"].last()).reset_index()
+    names = {"id": "_id", "time": "_time", "entry": "_start", "exit": "_stop"}
+    samples = rows[["_id", *assays]].assign(_time=rows["_start"])
+    return Cohort(subjects, samples, event=None, time_unit=fitted.source.time_unit, **names)  # type: ignore[arg-type]

@@ -1,0 +1,97 @@
+"""A Cox model's hazards on pieces of time in which a subject's terms are constant, and the risks they add up to."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats, Ints
+from lagmark.cohort.intervals import Intervals
+from lagmark.models.cox.model import Baseline, CoxModel, DesignRows
+from lagmark.records.forecast import Remarks, Risks, Windows, delta_variance
+
+_MOST_LOG_HAZARD = 100.0  # The risk is 1 long before this, and squares of the hazard stay finite.
+_NO_JUMP = -1e300
+
+
+class Hazards(NamedTuple):
+    """For each piece and cause: the cumulative hazard, its variance with β known, and its gradient in β."""
+
+    hazard: Floats
+    variance: Floats
+    gradient: Floats
+
+
+def piece_hazards(model: CoxModel, pieces: Intervals, rows: DesignRows, tolerance: float) -> Hazards:
+    baseline, beta, by_cause = model.baseline, model.result.estimate, []
+    times, rank = np.unique(baseline.time, return_inverse=True)
+    keys = baseline.group * (len(times) + 1) + rank
+    ranks = np.searchsorted(times, np.array([pieces.start, pieces.stop]) + tolerance, side="right")
+    for cause in range(len(model.causes)):
+        first, last = np.searchsorted(keys, (cause * len(model.strata) + rows.stratum) * (len(times) + 1) + ranks)
+        jump, x = pooled(baseline, first, last - first), rows.x * model.of_cause(cause)
+        hazard = np.exp(np.minimum(x @ beta + rows.offset + jump.log_jump, _MOST_LOG_HAZARD))
+        by_cause.append((hazard, hazard**2 * jump.relative_variance, hazard[:, None] * (x - jump.mean)))
+    return Hazards(*(np.stack(parts, axis=1) for parts in zip(*by_cause, strict=True)))
+
+
+class _Jumps(NamedTuple):
+    log_jump: Floats
+    relative_variance: Floats
+    mean: Floats
+
+    def take(self, places: Ints | slice) -> "_Jumps":
+        return _Jumps(*(part[places] for part in self))
+
+    def plus(self, other: "_Jumps") -> "_Jumps":
+        total = np.logaddexp(self.log_jump, other.log_jump)
+        own, others = np.exp(self.log_jump - total), np.exp(other.log_jump - total)
+        variance = own**2 * self.relative_variance + others**2 * other.relative_variance
+        return _Jumps(total, variance, own[:, None] * self.mean + others[:, None] * other.mean)
+
+
+def pooled(baseline: Baseline, first: Ints, count: Ints) -> _Jumps:
+    """Each run of jumps as one, put together from runs of 1, 2, 4, ... jumps.
+
+    Differences of one running sum would cancel: at x = 0 the jumps can span hundreds of orders of magnitude.
+    """
+    runs = _Jumps(baseline.log_jump, baseline.relative_variance, baseline.mean)
+    total = _Jumps(np.full(len(first), _NO_JUMP), np.zeros(len(first)), np.zeros((len(first), runs.mean.shape[1])))
+    for length in 1 << np.arange(int(count.max(initial=0)).bit_length()):
+        chosen = np.flatnonzero(count & length)
+        added = total.take(chosen).plus(runs.take(first[chosen] + count[chosen] % length))
+        for part, values in zip(total, added, strict=True):
+            part[chosen] = values
+        runs = runs.take(slice(None, -length)).plus(runs.take(slice(length, None)))
+    return total
+
+
+def single_risk(windows: Windows, pieces: Intervals, hazards: Hazards, vcov: Floats, remarks: Remarks) -> Risks:
+    hazard, variance, gradient = (windows.totals(pieces, part) for part in hazards)
+    return Risks(hazard, np.sqrt(variance + delta_variance(gradient, vcov)), remarks)
+
+
+def competing_risks(windows: Windows, pieces: Intervals, hazards: Hazards, vcov: Floats, remarks: Remarks) -> Risks:
+    """Aalen-Johansen: the events of a piece, S × (1 − exp(−H)), are shared out as the causes' hazards are."""
+
+    def so_far(values: Floats) -> Floats:
+        return pd.DataFrame(values).groupby(pieces.subject).cumsum().to_numpy()
+
+    hazard, variance, gradient = hazards
+    total = hazard.sum(axis=1, keepdims=True)
+    survival = np.exp(total - so_far(total))
+    positive = np.maximum(total, 1e-8)
+    damping = -np.expm1(-positive) / positive
+    damping_slope = (np.exp(-positive) - damping) / positive
+    events = survival * damping * hazard
+    risk = windows.totals(pieces, events)
+
+    # The derivative of cause k's risk in cause c's hazard on a piece is lever[piece, k, c] − risk[k].
+    lever = (so_far(events) + survival * damping_slope * hazard)[..., None]
+    lever = lever + (survival * damping)[..., None] * np.eye(hazard.shape[1])
+    in_beta = windows.totals(pieces, lever @ gradient)
+    in_beta -= risk[..., None] * windows.totals(pieces, gradient.sum(axis=1, keepdims=True))
+    square, cross, plain = (windows.totals(pieces, (lever**k * variance[:, None]).sum(axis=2)) for k in (2, 1, 0))
+    return Risks.of_incidence(
+        risk, square - 2 * risk * cross + risk**2 * plain + delta_variance(in_beta, vcov), remarks
+    )
