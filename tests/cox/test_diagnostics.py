@@ -123,7 +123,8 @@ def test_the_functional_form_shows_a_missing_logarithm():
         assert table["observed"].sum() == 140 and table["expected"].sum() == pytest.approx(140)
         return ((table["observed"] - table["expected"]) ** 2 / table["expected"]).sum()
 
-    assert misfit("bili + age") > 50 > 10 > misfit("log(bili) + age")
+    assert misfit("bili + age") > 18.47  # the 0.1% and 5% points of χ² on 4 degrees of freedom
+    assert misfit("log(bili) + age") < 9.49
 
 
 def test_figures_draw(fit):

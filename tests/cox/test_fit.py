@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from time_rules import Study, cohort_of
 
 import lagmark as lm
@@ -58,6 +58,11 @@ def brute_loglik(table, beta):
     )
 
 
+def brute_information(table, beta):
+    sets = [table["x"][(table["start"] < t) & (t <= table["stop"])] for t in table.query("event == 1")["stop"]]
+    return sum(np.cov(x, aweights=softmax(x.to_numpy() * beta), ddof=0) for x in sets if len(x) > 1)
+
+
 @pytest.mark.parametrize("extreme", [40.0, 1e3, 1e6, -1e6, 1e9])
 @pytest.mark.parametrize("ends_in_event", [0, 1])
 def test_an_extreme_value_that_enters_and_leaves(extreme, ends_in_event):
@@ -67,6 +72,7 @@ def test_an_extreme_value_that_enters_and_leaves(extreme, ends_in_event):
     table.loc[60] = [0.3, 0.9, ends_in_event, extreme]
     evaluated = lm.cox(SURV + "x", table, init=[1.0], max_iter=0)
     assert evaluated.loglik == pytest.approx(brute_loglik(table, 1.0), rel=1e-11)
+    assert evaluated.vcov.iloc[0, 0] == pytest.approx(1 / brute_information(table, 1.0), rel=1e-7)
     assert evaluated.residuals().sum() == pytest.approx(0, abs=1e-8)
     fit = lm.cox(SURV + "x", table)
     beta, error = fit.coefficients.loc["x", ["estimate", "std_error"]]
@@ -180,7 +186,7 @@ def test_terms_that_cannot_be_estimated_are_named(right, status, message):
 
 
 def test_no_events():
-    with pytest.raises(UnfitError, match="no events, so .*age") as caught:
+    with pytest.raises(UnfitError, match=r"no events, so .*age") as caught:
         lm.cox(SURV + "age", HEART.assign(event=0))
     assert caught.value.status == "no_events"
 

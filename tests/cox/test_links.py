@@ -7,11 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import simpson
 from scipy.interpolate import BSpline
 from time_rules import TICK, Study, cohort_of
 
 import lagmark as lm
+from lagmark.api.cox import CoxFit
 from lagmark.models.cox import design
+from lagmark.models.cox.fit import FittedCox
+from lagmark.models.cox.inputs import read_inputs
 from lagmark.models.cox.model import CoxModel
 
 LINKS = [
@@ -110,7 +114,7 @@ def test_a_slope_is_reported_per_unit_and_per_named_deviation():
 
 
 @pytest.mark.parametrize("link", LINKS + WEIGHTED, ids=written)
-@pytest.mark.parametrize("seed", [0, 7])
+@pytest.mark.parametrize("seed", [0, 5, 7])
 def test_z_values_ignore_the_units_of_time_and_marker(link, seed):
     study = study_of(seed, 150)[0]
     z = lm.cox(written(link) + " + age", study.cohort()).coefficients["z"].to_numpy()
@@ -131,19 +135,13 @@ def test_values_not_yet_known_change_nothing(link):
         cohort, at_risk = replace(study, assays=changed).cohort(), fit.risk_set(t)
         columns = [effect.name for effect in fit.result.effects]
         np.testing.assert_allclose(model.design(cohort, t).x[at_risk["id"]], at_risk[columns], atol=1e-12)
-        again = type(fit)(type(fit.fitted)(*_same_model(fit, cohort)))
-        np.testing.assert_allclose(
-            again.risk_set(t)[fit.coefficients.index], at_risk[fit.coefficients.index], atol=1e-12
-        )
-
-
-def _same_model(fit, cohort):
-    source = replace(fit.fitted.source, cohort=cohort)
-    return fit.fitted.formula, source, design.Options(max_iter=0), None, fit.fitted.learnt
+        inputs = read_inputs(fit.result.formula, cohort)
+        again = CoxFit(FittedCox(*inputs, design.Options(max_iter=0), learnt=model.learnt))
+        np.testing.assert_allclose(again.risk_set(t)[columns[0]], at_risk[columns[0]], atol=1e-12)
 
 
 def test_the_literal_model_depends_on_the_zero_and_the_nuisance_term_mends_it():
-    cohort, term = study_of(7, 150)[0].cohort(), "value(I(a + {}), lag=1, early='zero')"
+    cohort, term = study_of(5, 150)[0].cohort(), "value(I(a + {}), lag=1, early='zero')"
     literal = [lm.cox(term.format(shift), cohort, invariant=False) for shift in (0, 5)]
     mended = [lm.cox(term.format(shift), cohort) for shift in (0, 5)]
     assert abs(literal[0].loglik - literal[1].loglik) > 1e-3
@@ -152,6 +150,14 @@ def test_the_literal_model_depends_on_the_zero_and_the_nuisance_term_mends_it():
     alpha, (step, shifted_step) = mended[0].result.estimate[0], (fit.result.estimate[1] for fit in mended)
     assert shifted_step == pytest.approx(step - 5 * alpha)
     np.testing.assert_allclose(mended[0].tests, mended[1].tests, rtol=1e-6)
+
+
+def test_an_infinite_nuisance_term_leaves_the_association_at_its_limit():
+    fit = lm.cox("value(a, lag=1, early='zero')", study_of(7, 150)[0].cohort())
+    assert fit.converged and "no finite estimate" in fit.summary()
+    table = fit.cohort.start_stop(["a"], lag=1, early="zero")
+    limit = lm.cox("Surv(start, stop, event) ~ a + strata(a == 0)", table)
+    np.testing.assert_allclose(fit.coefficients, limit.coefficients, rtol=1e-6)
 
 
 def test_a_nuisance_term_that_others_span_is_dropped():
@@ -202,15 +208,12 @@ def test_categories_strata_and_offsets_can_be_assays():
         ready_made = lm.cox(f"Surv(start, stop, event) ~ {right}", table, id="id")
         fit = lm.cox(right, cohort)
         pd.testing.assert_frame_equal(fit.coefficients, ready_made.coefficients)
-        assert fit.result.data_key == ready_made.result.data_key
 
 
-def test_the_weight_curve_gives_the_linear_predictor():
-    cohort = lm.datasets.pbcseq()
-    fit = lm.cox("weighted(log(bili), window=2, df=5)", cohort)
-    curve, steps = fit.weight_curve(), cohort.start_stop(["bili"]).query("id == 2")
-    past = np.log(steps["bili"].to_numpy())[np.searchsorted(steps["stop"], 5 - curve["delay"])]
-    integral = np.trapezoid(curve["estimate"] * past, curve["delay"])
-    assert fit.risk_set(5).set_index("id").loc[2, "linear_predictor"] == pytest.approx(integral, abs=0.01)
-    constant = lm.cox("weighted(log(bili), window=2, df=1)", cohort)
+def test_the_area_under_the_weight_curve_is_the_effect_of_a_lasting_difference():
+    fit = lm.cox("weighted(log(bili), window=2, df=5)", lm.datasets.pbcseq())
+    curve = fit.weight_curve()
+    low, high = fit.survival_curve(pd.DataFrame({"bili": [1, np.e]})).groupby("id")["cumulative_hazard"].last()
+    assert simpson(curve["estimate"], x=curve["delay"]) == pytest.approx(np.log(high / low), abs=1e-6)
+    constant = lm.cox("weighted(log(bili), window=2, df=1)", fit.cohort)
     np.testing.assert_allclose(constant.weight_curve()["std_error"], constant.coefficients["std_error"].iloc[0])

@@ -5,7 +5,18 @@ import re
 from typing import NamedTuple, NoReturn
 
 from lagmark.errors import LagmarkError, did_you_mean
-from lagmark.formula.syntax import BINDING, KEYWORDS, NAME_PATTERN, NEGATION, Call, Column, Keyword, Literal, Node
+from lagmark.formula.syntax import (
+    BINDING,
+    KEYWORDS,
+    NAME_PATTERN,
+    NEGATION,
+    TRUTH,
+    Call,
+    Column,
+    Keyword,
+    Literal,
+    Node,
+)
 
 MAX_CHARACTERS = 200_000
 MAX_DEPTH = 50
@@ -16,7 +27,6 @@ _TOKEN = re.compile(
     |(?P<symbol>\*\*|\|\||[<>=!]=|[-+*/:^~|<>=(),\[\]])|(?P<end>$)|(?P<stray>.))""",
     re.VERBOSE,
 )
-_TRUTH = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
 
 
 class _Token(NamedTuple):
@@ -55,7 +65,7 @@ def bind(call: Call, names: tuple[str, ...]) -> dict[str, Node]:
         bound[name] = value
     if names[0] not in bound:
         raise LagmarkError(f"{call.function}() needs a column to work on.")
-    return {name: value for name, value in bound.items() if name == names[0] or value != Column("None")}
+    return {name: value for name, value in bound.items() if name in (names[0], "y") or value != Column("None")}
 
 
 def literal(node: Node, what: str) -> float | str:
@@ -150,8 +160,8 @@ class _Parser:
             return Column(unquoted) if kind == "column" else Literal(unquoted)
         if self.take("("):
             return self.call(text, ")", depth + 1)
-        if text in _TRUTH:
-            return Literal(_TRUTH[text])
+        if text in TRUTH:
+            return Literal(TRUTH[text])
         return Keyword(text) if text in KEYWORDS else Column(text)
 
     def call(self, function: str, closer: str, depth: int) -> Call:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 NAME_PATTERN = r"[^\W\d][\w.]*"
 KEYWORDS = ("time", "id", "feature")
+TRUTH = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
 # How tightly each infix operator binds. A leading minus binds between ":" and "^".
 BINDING = {"~": 1, "|": 2, "||": 2, "+": 4, "-": 4, "*": 5, "/": 5, ":": 6, "^": 8}
 BINDING |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 3)
@@ -81,7 +82,7 @@ def render(node: Node, within: int = 0) -> str:
     if isinstance(node, Keyword):
         return node.name
     if isinstance(node, Column):
-        plain = re.fullmatch(NAME_PATTERN, node.name) and node.name not in KEYWORDS
+        plain = re.fullmatch(NAME_PATTERN, node.name) and node.name not in (*KEYWORDS, *TRUTH)
         return node.name if plain else _quoted(node.name, "`")
     if node.function in BINDING:
         return _render_operator(node, within)

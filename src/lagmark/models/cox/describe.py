@@ -5,6 +5,7 @@ from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import TIME, label, mentions
 from lagmark.models.cox.design import Options
+from lagmark.models.cox.estimate import Estimate
 from lagmark.models.cox.source import Source
 
 _INTERVALS = "Intervals are (start, stop]: a value known at s applies after s, and an event at s sees the one before."
@@ -107,14 +108,16 @@ def _time_varying(formula: HazardFormula) -> str:
     return "A product with a function of time is a time-varying coefficient." if varying else ""
 
 
-def fit_notes(source: Source, options: Options, converged: bool) -> list[str]:
+def fit_notes(source: Source, options: Options, found: Estimate) -> list[str]:
     notes = []
     if options.max_iter == 0:
         notes.append("The model was evaluated at its initial values, not fitted (max_iter=0).")
-    elif not converged:
+    elif not found.converged:
         notes.append(
             f"The fit did not converge within max_iter={options.max_iter} steps; do not rely on its estimates."
         )
+    if found.unbounded_nuisance:
+        notes.append("A nuisance term has no finite estimate, for want of events; the other terms are at their limit.")
     if source.id_column is None and source.spans.start.any():
         notes.append("Without id=, each row counts as a subject, and overlaps and recurrent events go unseen.")
     return notes

@@ -1,6 +1,6 @@
 """The maximum of the partial likelihood on blocks of arrays, or the reason why there is none."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +8,16 @@ import numpy as np
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.errors import LagmarkError, UnfitError, first_few
 from lagmark.models.cox.blocks import Block
-from lagmark.models.cox.design import mapped
+from lagmark.models.cox.identify import Basis, identified
 from lagmark.models.cox.likelihood import partial_likelihood
-from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.newton import Optimum, Point, maximise, newton_step
 
-_COLLAPSED = 1e-5  # the share of its information at 0 below which a direction may lead to infinity
 _PRECISION = 1e-8  # of the last Newton step, in standard deviations of the columns
+_UNIT = 1e-4  # θ's unit in standard deviations: small, since an outlier can hold nearly all the information at 0
+_COLLAPSED = 1e-5  # the share of its information at 0 below which a direction may lead to infinity
+_RIDGE = 1e-11  # the share added for nuisance terms, so that one whose estimate is infinite comes to rest
 _NO_GAIN = 1e-6
+_LONG_SEARCH = 30  # A search that is cut short before this many steps says nothing about separation.
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,7 @@ class Estimate:
     spread: Floats
     converged: bool
     iterations: int
-
-
-@dataclass(frozen=True)
-class _Basis:
-    """Well-conditioned columns shear @ x[kept], their likelihood at 0, and the rounding noise in its diagonal."""
-
-    kept: Ints
-    shear: Floats
-    blocks: Iterable[Block]
-    zero: Point
-    noise: Floats
-    n_events: float
+    unbounded_nuisance: bool = False
 
 
 def estimate(
@@ -58,47 +49,33 @@ def estimate(
 ) -> Estimate:
     """Raises UnfitError for a constant, collinear or separating column. `start` covers every column."""
     nuisance = np.zeros(len(names), dtype=bool) if nuisance is None else nuisance
+    start = np.zeros(len(names)) if start is None else start
     try:
-        basis = _identified(blocks, names, nuisance, ties)
+        basis = identified(blocks, names, nuisance, ties)
     except UnfitError as error:
         if max_iter or error.status not in ("constant", "collinear"):
             raise
-        return _evaluated(blocks, np.flatnonzero(~nuisance), np.zeros(len(names)) if start is None else start, ties)
-    kept, spread = basis.kept, np.sqrt(basis.zero.information.diagonal() / basis.n_events)
+        return _evaluated(blocks, np.flatnonzero(~nuisance), start, ties)
+    kept, empty = basis.kept, np.zeros(0)
     if not len(kept):
-        loglik = basis.zero.loglik
-        return Estimate(kept, np.zeros(0), np.zeros((0, 0)), loglik, loglik, 0.0, spread, True, 0)
-
-    def standardised(point: Point) -> Point:
-        return Point(
-            point.theta * spread, point.loglik, point.score / spread, point.information / spread / spread[:, None]
-        )
-
-    def evaluate(theta: Floats) -> Point:
-        return standardised(partial_likelihood(basis.blocks, theta / spread, ties))
-
-    zero, to_beta = standardised(basis.zero), basis.shear.T / spread
-    first = zero if start is None or not start[kept].any() else evaluate(np.linalg.solve(to_beta, start[kept]))
-    if not first.finite:
-        raise LagmarkError("The partial likelihood is not finite at init=. Start nearer to 0.")
-    tolerance = _PRECISION * np.sqrt(basis.n_events * len(kept))
-    found = maximise(evaluate, first, tolerance=tolerance, max_iter=max_iter)
-    if found.iterations < max_iter or max_iter >= 30:
-        found = _past_plateaus(evaluate, found, zero, tolerance, max_iter, [names[column] for column in kept])
+        return Estimate(kept, empty, np.zeros((0, 0)), basis.zero.loglik, basis.zero.loglik, 0.0, empty, True, 0)
+    search = _Search(basis, ties, nuisance[kept], max_iter)
+    found = search.climb(search.point_at(start[kept]))
+    if found.iterations < max_iter or max_iter >= _LONG_SEARCH:
+        found = search.past_plateaus(found, [names[column] for column in kept])
     theta = found.point.theta + (found.step.change if found.converged and max_iter else 0.0)
-    null = _null_point(evaluate, zero, nuisance[kept], tolerance)
-    vcov = to_beta @ found.step.inverse @ to_beta.T
-    score_chisq = newton_step(null).length ** 2
+    null = search.null_point()
     return Estimate(
-        kept,
-        to_beta @ theta,
-        vcov,
-        found.point.loglik,
-        null.loglik,
-        score_chisq,
-        spread,
-        found.converged,
-        found.iterations,
+        kept=kept,
+        beta=search.to_beta @ theta,
+        vcov=search.to_beta @ found.step.inverse @ search.to_beta.T,
+        loglik=found.point.loglik,
+        null_loglik=null.loglik,
+        score_chisq=newton_step(null).length ** 2,
+        spread=search.spread,
+        converged=found.converged,
+        iterations=found.iterations,
+        unbounded_nuisance=search.unbounded_nuisance,
     )
 
 
@@ -108,117 +85,88 @@ def _evaluated(blocks: Iterable[Block], kept: Ints, start: Floats, ties: str) ->
     return Estimate(kept, start[kept], unknown, loglik, np.nan, np.nan, unknown[0], False, 0)
 
 
-def _basis(blocks: Iterable[Block], kept: Ints, shear: Floats, ties: str, noise: Floats | float = 0.0) -> _Basis:
-    squares, level, n_events = np.zeros(len(kept)), np.zeros(len(kept)), 0.0
+class _Search:
+    """Newton's method in coordinates θ that are free of the columns' units."""
 
-    def measured() -> Iterable[Block]:
-        nonlocal squares, level, n_events
-        for block in blocks:
-            squares = squares + block.event_weight @ block.event_x**2
-            level = np.maximum(level, np.abs(block.centre).max(axis=1))
-            n_events += float(block.event_weight.sum())
-            yield block
+    def __init__(self, basis: Basis, ties: str, nuisance: Flags, max_iter: int) -> None:
+        self.blocks, self.ties, self.nuisance, self.max_iter = basis.blocks, ties, nuisance, max_iter
+        self.spread = np.sqrt(basis.zero.information.diagonal() / basis.n_events)
+        self.scale = _UNIT * self.spread
+        self.to_beta = basis.shear.T / self.scale
+        self.ridge = nuisance * (_RIDGE * basis.n_events / _UNIT**2)
+        self.tolerance = _PRECISION * np.sqrt(basis.n_events * len(nuisance))
+        self.zero = self._standardised(basis.zero)
+        self.unbounded_nuisance = False
 
-    zero = partial_likelihood(measured(), np.zeros(len(kept)), ties)
-    return _Basis(kept, shear, blocks, zero, noise + 1e-11 * squares + 1e-26 * n_events * level**2, n_events)
+    def _standardised(self, point: Point) -> Point:
+        theta = point.theta * self.scale
+        information = point.information / self.scale / self.scale[:, None] + np.diag(self.ridge)
+        pull = self.ridge * theta
+        return Point(theta, point.loglik - float(pull @ theta) / 2, point.score / self.scale - pull, information)
 
+    def evaluate(self, theta: Floats) -> Point:
+        return self._standardised(partial_likelihood(self.blocks, theta / self.scale, self.ties))
 
-def _identified(blocks: Iterable[Block], names: Sequence[str], nuisance: Flags, ties: str) -> _Basis:
-    """Drop the nuisance terms that others span, and refuse any other dependence."""
-    columns, identity = np.arange(len(names)), np.eye(len(names))
-    literal = _basis(blocks, columns, identity, ties)
-    if not literal.zero.finite:
-        worst = first_few(names[column] for column in columns[~np.isfinite(literal.zero.information.diagonal())])
-        raise UnfitError(f"The values of {worst or 'the offset'} are too large. Rescale them.", "invalid_values")
-    free = _independent(literal, columns[nuisance])
-    if free:
-        # Where the marker's zero lies far away, its column is nearly a multiple of the nuisance term's.
-        information, kept = literal.zero.information, np.union1d(columns[~nuisance], free).astype(np.int64)
-        shear = identity.copy()
-        shear[np.ix_(columns[~nuisance], free)] = -np.linalg.solve(
-            information[np.ix_(free, free)], information[free][:, ~nuisance]
-        ).T
-        noise = 1e-12 * literal.noise[kept]
-        sheared = _basis(mapped(blocks, shear[kept]), kept, shear[np.ix_(kept, kept)], ties, noise)
-        if len(_independent(sheared, np.argsort(~nuisance[kept], kind="stable"))) == len(kept):
-            return sheared
-    kept = np.array(sorted(_independent(literal, np.argsort(nuisance, kind="stable"))), dtype=np.int64)
-    if len(lost := np.setdiff1d(columns[~nuisance], kept)):
-        raise _dependence(literal, int(lost[0]), kept[kept < lost[0]], names)
-    if len(kept) == len(names):
-        return literal
-    return _basis(mapped(blocks, identity[kept]), kept, np.eye(len(kept)), ties)
+    def point_at(self, beta: Floats) -> Point:
+        point = self.evaluate(np.linalg.solve(self.to_beta, beta)) if beta.any() else self.zero
+        if not point.finite:
+            raise LagmarkError("The partial likelihood is not finite at init=. Start nearer to 0.")
+        return point
 
+    def climb(self, start: Point) -> Optimum:
+        return maximise(self.evaluate, start, tolerance=self.tolerance, max_iter=self.max_iter)
 
-def _independent(basis: _Basis, order: Ints) -> list[int]:
-    """The columns, taken in this order, that the earlier ones do not span."""
-    found = independent_columns(basis.zero.information[np.ix_(order, order)], basis.noise[order])
-    return [int(order[place]) for place in found.kept]
+    def past_plateaus(self, found: Optimum, names: list[str]) -> Optimum:
+        """Where the information has all but vanished, go as far again.
 
-
-def _dependence(basis: _Basis, column: int, earlier: Ints, names: Sequence[str]) -> UnfitError:
-    information, name = basis.zero.information, names[column]
-    if information[column, column] <= basis.noise[column]:
-        return UnfitError(
-            f"{name} is constant among those at risk at every event, so its effect cannot be estimated. Leave it out.",
-            "constant",
+        At a true maximum the likelihood then falls. If it stays level the estimate is infinite; if it rises, an
+        outlier had made a plateau and the search goes on.
+        """
+        for _ in range(5):
+            point = found.point
+            rounding = 1e-10 + 1e-13 * abs(point.loglik)
+            probes = ((way, self.evaluate(point.theta + way)) for way in self._collapsed_directions(point))
+            level = next((probe for probe in probes if probe[1].loglik > point.loglik - rounding), None)
+            if level is None:
+                return found
+            direction, again = level[0], self.climb(level[1])
+            if not again.point.loglik > point.loglik + _NO_GAIN:
+                break
+            found = replace(again, iterations=found.iterations + again.iterations)
+        size = np.abs(direction) * ~self.nuisance
+        raise UnfitError(
+            f"The estimate for {first_few(names[column] for column in np.flatnonzero(size > 0.05 * size.max()))} is "
+            "infinite: it separates those with events from the others at risk (perfect separation). "
+            "Merge rare levels, leave it out, or use penalized_cox().",
+            "separation",
         )
-    shares = np.linalg.solve(information[np.ix_(earlier, earlier)], information[earlier, column])
-    shares *= np.sqrt(information.diagonal()[earlier] / information[column, column])
-    partners = first_few(names[other] for other in earlier[np.abs(shares) > 1e-4])
-    return UnfitError(f"{name} is collinear with {partners} among those at risk. Leave one of them out.", "collinear")
 
+    def _collapsed_directions(self, point: Point) -> list[Floats]:
+        """The parts of θ along the axes that have lost their information: all together, then one by one.
 
-def _past_plateaus(
-    evaluate: Callable[[Floats], Point], found: Optimum, zero: Point, tolerance: float, max_iter: int, names: list[str]
-) -> Optimum:
-    """Where the information has all but vanished, go as far again.
+        A part that moves nuisance terms alone does no harm: the other estimates have their limit.
+        """
+        root = np.linalg.cholesky(self.zero.information)
+        whiten = np.linalg.inv(root)
+        ratio, axes = np.linalg.eigh(whiten @ point.information @ whiten.T)
+        axes = axes[:, ratio < _COLLAPSED]
+        along = point.theta @ root @ axes
+        far = (whiten.T @ axes * along).T[np.abs(along) > 1.0]
+        parts = [part for part in far if np.abs(part * ~self.nuisance).max() > 1e-3 * np.abs(part).max()]
+        self.unbounded_nuisance = len(parts) < len(far)
+        return [np.sum(parts, axis=0), *parts] if len(parts) > 1 else parts
 
-    At a true maximum the likelihood then falls. If it stays level the estimate is infinite; if it rises, an outlier
-    had made a plateau and the search goes on.
-    """
-    for _ in range(5):
-        rising = (
-            (direction, further)
-            for direction in _collapsed_directions(found.point, zero)
-            if (further := evaluate(found.point.theta + direction)).loglik > found.point.loglik - _NO_GAIN
-        )
-        if (probe := next(rising, None)) is None:
-            return found
-        direction, further = probe
-        again = maximise(evaluate, further, tolerance=tolerance, max_iter=max_iter)
-        if not again.point.loglik > found.point.loglik + _NO_GAIN:
-            break
-        found = replace(again, iterations=found.iterations + again.iterations)
-    culprits = first_few(names[column] for column in np.flatnonzero(np.abs(direction) > 0.05 * np.abs(direction).max()))
-    raise UnfitError(
-        f"The estimate for {culprits} is infinite: it separates those with events from the others at risk "
-        "(perfect separation). Merge rare levels, leave it out, or use penalized_cox().",
-        "separation",
-    )
+    def null_point(self) -> Point:
+        """The likelihood where only the nuisance terms are fitted."""
+        if not self.nuisance.any():
+            return self.zero
+        embed = np.eye(len(self.nuisance))[self.nuisance]
 
+        def restricted(point: Point) -> Point:
+            return Point(embed @ point.theta, point.loglik, embed @ point.score, embed @ point.information @ embed.T)
 
-def _collapsed_directions(point: Point, zero: Point) -> list[Floats]:
-    """The parts of θ along the axes that have lost their information: all together, then one by one."""
-    root = np.linalg.cholesky(zero.information)
-    whiten = np.linalg.inv(root)
-    ratio, axes = np.linalg.eigh(whiten @ point.information @ whiten.T)
-    axes = axes[:, ratio < _COLLAPSED]
-    along = point.theta @ root @ axes
-    parts = list((whiten.T @ axes * along).T[np.abs(along) > 1.0])
-    return [np.sum(parts, axis=0), *parts] if len(parts) > 1 else parts
+        def evaluate(theta: Floats) -> Point:
+            return restricted(self.evaluate(theta @ embed))
 
-
-def _null_point(evaluate: Callable[[Floats], Point], zero: Point, nuisance: Flags, tolerance: float) -> Point:
-    """The likelihood where only the nuisance terms are fitted."""
-    if not nuisance.any():
-        return zero
-    embed = np.eye(len(nuisance))[nuisance]
-
-    def restricted(point: Point) -> Point:
-        return Point(embed @ point.theta, point.loglik, embed @ point.score, embed @ point.information @ embed.T)
-
-    found = maximise(
-        lambda theta: restricted(evaluate(theta @ embed)), restricted(zero), tolerance=tolerance, max_iter=50
-    )
-    return evaluate(found.point.theta @ embed)
+        found = maximise(evaluate, restricted(self.zero), tolerance=self.tolerance, max_iter=100)
+        return self.evaluate(found.point.theta @ embed)

@@ -116,7 +116,7 @@ class FittedCox:
             markers=tuple(dict.fromkeys(label(link.marker) for link in self.formula.links)),
             tests=self._tests(effects, vcov),
             left_out=design.left_out,
-            notes=(*design.notes, *fit_notes(self.source, self.options, found.converged)),
+            notes=(*design.notes, *fit_notes(self.source, self.options, found)),
         )
 
     def _with_sd(self, effect: Effect, within_risk_sets: float) -> Effect:

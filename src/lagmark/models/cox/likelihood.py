@@ -1,17 +1,19 @@
 """The partial likelihood and its derivatives. The symbols are those of docs/methods-cox.md."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.models.cox.blocks import Block
-from lagmark.models.cox.sums import RunningSums, Sums, weighted_squares
+from lagmark.models.cox.sums import MAX_CANCELLATION, RunningSums, Sums, weighted_squares
 from lagmark.models.cox.tree import TreeSums
 from lagmark.numerics.compiling import kernel
 from lagmark.numerics.newton import Point
 
 TIES = ("efron", "breslow")
+_DIRECT_CELLS = 20_000_000  # the most work spent on summing risk sets one by one
 
 
 class RiskSets:
@@ -57,10 +59,33 @@ class RiskSets:
 
     def information(self, factor: Floats | float = 1.0) -> Floats:
         """Σ_e factor_e w̄_e V_e, V_e being the covariance of x in the risk set."""
+        information = self._by_subtraction(factor)
+        if isinstance(self.sums, RunningSums):
+            return information
+        # A set that one far outlier dominates has x̄x̄′ so large that nothing survives its subtraction.
+        squares = self.block.tie_weight[:, None] * self.mean**2
+        resolved = np.maximum(np.abs(information.diagonal()), 1e-15 * squares.sum(axis=0))
+        far = (squares > MAX_CANCELLATION * resolved).any(axis=1)
+        if not 0 < far.sum() * (len(self.eta) + 10_000) <= _DIRECT_CELLS:
+            return information
+        scale = self.block.tie_weight * factor
+        return self._by_subtraction(factor * ~far) + sum(scale[e] * self._covariance(e) for e in np.flatnonzero(far))
+
+    def _by_subtraction(self, factor: Floats | float) -> Floats:
         block, expected = self.block, self.expected(factor)
         if block.weight is not None:
             expected *= block.weight
         return weighted_squares(block.x, expected) - (self.mean.T * (block.tie_weight * factor)) @ self.mean
+
+    def _covariance(self, event: Any) -> Floats:
+        """V_e from its definition."""
+        block, ranges, k = self.block, self.block.ranges, self.block.ranges.event_time[event]
+        share = np.ones(len(self.eta)) if block.weight is None else block.weight.copy()
+        share[ranges.events[ranges.event_time == k]] *= 1 - self.fraction[event]
+        members = np.flatnonzero((ranges.first <= k) & (k < ranges.last))
+        share = share[members] * np.exp(self.eta[members] - self.sums.shift[k]) / self.denominator[event]
+        deviation = block.x[:, members] - self.mean[event][:, None]
+        return (deviation * share) @ deviation.T
 
 
 @kernel

@@ -92,33 +92,33 @@ def _along_paths(model: CoxModel, cohort: Cohort, cause: int) -> pd.DataFrame:
 
 
 def _as_cohort(fitted: FittedCox, paths: Any) -> Cohort:
-    """A table of (start, stop] rows, or of constant covariates, as subjects with a result at each start."""
-    table = Table(as_frame(paths), "the table of paths", CellRules())
-    edges = [node.name for node in fitted.formula.outcome[:-1] if isinstance(node, Column)]
-    start, stop = edges if len(edges) == 2 and table.names.find(edges[0]) else ("start", "stop")
-    timed, id_column = (
-        table.names.find(start),
-        table.names.find(fitted.source.id_column or "id") or table.names.find("id"),
-    )
-    frame = pd.DataFrame(
-        {name: table.typed(table.names.require(name)) for name in fitted.formula.columns}, index=table.frame.index
-    )
-    rows = pd.DataFrame({
-        "_id": table.frame[id_column] if id_column else 1 if timed else frame.index + 1,
-        "_start": table.numbers(timed) if timed else 0.0,
-        "_stop": table.numbers(table.names.require(stop)) if timed else fitted.design.times.time.max(),
-    }, index=frame.index)  # fmt: skip
-    rows = pd.concat([rows, frame], axis=1).sort_values(["_id", "_start"])
+    """A table of paths as subjects who have a result at the start of each row."""
+    rows = _path_rows(fitted, Table(as_frame(paths), "the table of paths", CellRules()))
     by_id = rows.groupby("_id", dropna=False)
     broken = (rows["_start"] - by_id["_stop"].shift()).abs() > fitted.source.tolerance
     if broken.any():
         raise LagmarkError(
-            f"The path of id {first_few(rows['_id'][broken].unique())} has a gap or an overlap. Give one row a path, or "
-            "rows that each start where the one before stops; an id column tells paths apart."
+            f"The path of id {first_few(rows['_id'][broken].unique())} has a gap or an overlap. Give one row a path, "
+            "or rows that each start where the one before stops; an id column tells paths apart."
         )
     linked = {name for link in fitted.formula.links for name in columns_in(link.marker)}
-    assays = [name for name in frame if name in linked or by_id[name].nunique().max() > 1]
+    assays = [name for name in fitted.formula.columns if name in linked or by_id[name].nunique().max() > 1]
     subjects = by_id.first().drop(columns=assays).assign(_stop=by_id["_stop"].last()).reset_index()
-    names = {"id": "_id", "time": "_time", "entry": "_start", "exit": "_stop"}
-    samples = rows[["_id", *assays]].assign(_time=rows["_start"])
-    return Cohort(subjects, samples, event=None, time_unit=fitted.source.time_unit, **names)  # type: ignore[arg-type]
+    samples, unit = rows[["_id", *assays]].assign(_time=rows["_start"]), fitted.source.time_unit
+    return Cohort(subjects, samples, id="_id", time="_time", entry="_start", exit="_stop", event=None, time_unit=unit)
+
+
+def _path_rows(fitted: FittedCox, table: Table) -> pd.DataFrame:
+    """The formula's columns with _id, _start and _stop. Without times, each row is a path over all follow-up."""
+    edges = [node.name for node in fitted.formula.outcome[:-1] if isinstance(node, Column)]
+    start, stop = edges if len(edges) == 2 and table.names.find(edges[0]) else ("start", "stop")
+    columns = {name: table.typed(table.names.require(name)) for name in fitted.formula.columns}
+    rows = pd.DataFrame(columns, index=table.frame.index)
+    if table.names.find(start):
+        start, stop = (table.names.require(name) for name in (start, stop))
+        rows = rows.assign(_id=1, _start=table.numbers(start), _stop=table.numbers(stop))
+    else:
+        rows = rows.assign(_id=rows.index + 1, _start=0.0, _stop=fitted.design.times.time.max())
+    if id_column := table.names.find(fitted.source.id_column or "id") or table.names.find("id"):
+        rows["_id"] = table.frame[id_column]
+    return rows.sort_values(["_id", "_start"])
