@@ -13,6 +13,8 @@ _HOMES = {
     "Cohort": "lagmark.cohort",
     "cox": "lagmark.api.cox",
     "joint": "lagmark.api.joint",
+    "landmark_cox": "lagmark.api.predict_landmark",
+    "load": "lagmark.api.predict_loaded",
     "penalized_cox": "lagmark.api.penalized",
     "read": "lagmark.io",
     "scan": "lagmark.api.scan",
@@ -28,6 +30,8 @@ __all__ = [
     "cox",
     "datasets",
     "joint",
+    "landmark_cox",
+    "load",
     "penalized_cox",
     "read",
     "scan",
@@ -39,6 +43,8 @@ if TYPE_CHECKING:
     from lagmark.api.cox import cox
     from lagmark.api.joint import joint
     from lagmark.api.penalized import penalized_cox
+    from lagmark.api.predict_landmark import landmark_cox
+    from lagmark.api.predict_loaded import load
     from lagmark.api.scan import scan
     from lagmark.cohort import Cohort
     from lagmark.cohort.auditing import audit

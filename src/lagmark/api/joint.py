@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lagmark.api.fit import Fit
+from lagmark.api.predict_joint import JointPredicts
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError
 from lagmark.io.names import as_list
@@ -12,7 +13,7 @@ from lagmark.models.joint.options import read_options
 from lagmark.numerics.cores import allocated_cores, check_n_jobs, worker_count
 
 
-class JointFit(Fit):
+class JointFit(JointPredicts, Fit):
     """A fitted joint model."""
 
     def __init__(self, fitted: FittedJoint) -> None:

@@ -16,8 +16,19 @@ from lagmark.formula.links import Link
 from lagmark.formula.scopes import Scope, visit_scope
 from lagmark.formula.syntax import Node, columns_in, label
 from lagmark.models.cox.landmark_reading import LANDMARK, Frozen
-from lagmark.models.cox.readings import READINGS, Points, Value
+from lagmark.models.cox.integrals import Area, Average, Weighted
+from lagmark.models.cox.readings import Baseline, Change, Points, Slope, Value
 
+READINGS: dict[str, type[Value]] = {
+    "value": Value,
+    "observed": Value,
+    "baseline": Baseline,
+    "change": Change,
+    "slope": Slope,
+    "area": Area,
+    "average": Average,
+    "weighted": Weighted,
+}
 _TAKE_CATEGORIES = ("value", "observed", "baseline")
 
 

@@ -1,0 +1,37 @@
+"""Prediction from a fitted Cox model."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from lagmark.api.predict import Predicts
+from lagmark.cohort import Cohort
+from lagmark.errors import LagmarkError
+from lagmark.models.cox.fit import FittedCox
+from lagmark.models.cox.forecast import CoxForecaster
+from lagmark.models.cox.source import cohort_source
+from lagmark.prediction.predictor import Predictor
+from lagmark.prediction.setting import Setting
+
+
+class CoxPredicts(Predicts):
+    fitted: FittedCox
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return cox_predictor(self.fitted, self._training)
+
+    @property
+    def _training(self) -> Cohort | None:
+        return self.fitted.source.cohort
+
+    def _refitted(self, cohort: Cohort) -> Predictor:
+        if self._training is None:
+            raise LagmarkError("Cross-validation needs a model that was fitted to a Cohort, not to a ready-made table.")
+        source, causes = cohort_source(cohort), self.fitted.source.causes
+        source = source.for_cause(causes[0]) if len(causes) < len(source.causes) else source
+        return cox_predictor(FittedCox(self.fitted.formula, source, replace(self.fitted.options, cluster=None)), cohort)
+
+
+def cox_predictor(fitted: FittedCox, cohort: Cohort | None) -> Predictor:
+    last_time = float(fitted.design.rows.stop.max())
+    return Predictor(CoxForecaster.of(fitted), Setting.of(cohort, fitted.source.causes, last_time))

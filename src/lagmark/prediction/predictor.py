@@ -1,0 +1,195 @@
+"""Predictions for a cohort: only what was known by each landmark reaches the model, a batch of subjects at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Flags, Floats, Ints
+from lagmark.cohort import Cohort, time_tolerance
+from lagmark.errors import LagmarkError
+from lagmark.numerics.distributions import Z_95
+from lagmark.prediction.request import Times, read_landmarks, read_within
+from lagmark.prediction.setting import Setting
+from lagmark.records.forecast import Forecaster, Paths, Risks, Windows
+
+_FURTHEST = 1_000  # times the fitted follow-up: beyond it a horizon is a mistake of units
+
+
+class Estimates(NamedTuple):
+    """Values with their 95% limits, (subjects, horizons, causes or markers), and notes (subjects, horizons)."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+    note: np.ndarray
+
+
+@dataclass(frozen=True)
+class Predictor:
+    forecaster: Forecaster
+    setting: Setting
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the risks come about."""
+        notes = list(self.forecaster.notes)
+        if self.setting.censored_causes:
+            notes.append(
+                f"The fit took {', '.join(self.setting.censored_causes)} for censoring, so these are risks in a world "
+                "without it, and overstate the real ones. Fit every cause for the cumulative incidence."
+            )
+        elif len(self.forecaster.causes) > 1:
+            notes.append("Each risk is a cumulative incidence: the chance that this cause comes first, by the horizon.")
+        return tuple(notes)
+
+    def risk_table(self, cohort: Cohort, landmark: Times | None, within: Times | None) -> pd.DataFrame:
+        cohort = self.setting.adopt(cohort)
+        names = "horizon", "cause", "risk"
+        return self._table(cohort, landmark, within, self.risks, list(self.forecaster.causes), names)
+
+    def path_table(self, cohort: Cohort, landmark: Times | None, within: Times | None) -> pd.DataFrame:
+        cohort = self.setting.adopt(cohort)
+        return self._table(cohort, landmark, within, self.paths, self._markers(cohort), ("time", "marker", "value"))
+
+    def risks(self, cohort: Cohort, landmark: Floats, within: Floats) -> Estimates:
+        """The limits are symmetric in log(−log(1 − risk)), which keeps them between 0 and 1."""
+        hazard, error, note = self._gather(cohort, landmark, within, self.forecaster.risks, len(self.forecaster.causes))
+        factor = np.exp(np.minimum(Z_95 * error / np.maximum(hazard, 1e-200), 400.0))
+        risk, low, high = -np.expm1(-np.array([hazard, hazard / factor, hazard * factor]))
+        return Estimates(risk, low, high, note)
+
+    def paths(self, cohort: Cohort, landmark: Floats, within: Floats) -> Estimates:
+        value, sd, note = self._gather(cohort, landmark, within, self.forecaster.paths, len(self._markers(cohort)))
+        return Estimates(value, value - Z_95 * sd, value + Z_95 * sd, note)
+
+    def _markers(self, cohort: Cohort) -> list[str]:
+        return list(self.forecaster.measured(cohort.keep_samples(np.zeros(len(cohort.samples), dtype=bool))))
+
+    def landmarks(self, cohort: Cohort, given: Times | None) -> Floats:
+        """(subjects, landmarks). A landmark model has its own, and takes no other."""
+        own = self.forecaster.landmark
+        if given is None and own is None:
+            raise LagmarkError("Give landmark=: a time, the name of a subject column, or 'last' for each last visit.")
+        times = read_landmarks(own if given is None else given, cohort, self.forecaster.origin)
+        if own is not None and not np.allclose(times, own, rtol=1e-9, atol=0):
+            raise LagmarkError(f"This model was fitted at the landmark {own:g} and predicts from no other. Refit it.")
+        return times
+
+    def _table(
+        self,
+        cohort: Cohort,
+        landmark: Times | None,
+        within: Times | None,
+        estimate: Callable[[Cohort, Floats, Floats], Estimates],
+        labels: list[str],
+        names: tuple[str, str, str],
+    ) -> pd.DataFrame:
+        """A row for each subject, landmark, horizon and label, in that order."""
+        landmarks, lengths = self.landmarks(cohort, landmark), read_within(within, cohort.time_unit)
+        found = [estimate(cohort, each, lengths) for each in landmarks.T]
+        value, low, high, note = (np.stack(parts, axis=1) for parts in zip(*found, strict=True))
+
+        def flat(array: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(array, value.shape).flatten()
+
+        start, (time, kind, what) = landmarks[:, :, None, None], names
+        columns = {
+            "id": cohort.ids.repeat(value[0].size),
+            "landmark": flat(start),
+            time: flat(start + lengths[:, None]),
+        }
+        columns |= {kind: flat(np.array(labels, dtype=object)), what: value.ravel()}
+        columns |= {f"{what}_low": low.ravel(), f"{what}_high": high.ravel()}
+        return pd.DataFrame(columns | {"within": flat(lengths[:, None]), "note": flat(note[..., None])}, copy=False)
+
+    def _gather(
+        self,
+        cohort: Cohort,
+        landmark: Floats,
+        within: Floats,
+        forecast: Callable[[Cohort, Windows], Risks | Paths],
+        width: int,
+    ) -> tuple[Floats, Floats, np.ndarray]:
+        """Values and spreads (subjects, horizons, width), NaN for whoever cannot be predicted, and the notes."""
+        horizon, tolerance = landmark[:, None] + within, self._tolerance(cohort)
+        self._refuse_far(horizon)
+        refusals = self._screen(cohort, landmark, tolerance)
+        cautions: dict[str, Flags] = {}
+        landmark = np.maximum(landmark, self.forecaster.origin)
+        known = _known_by(cohort, landmark, tolerance)
+        value, spread = np.full((2, *horizon.shape, width), np.nan)
+        for batch in self._batches(known, Windows(landmark, within, tolerance), ~_any(refusals)):
+            with np.errstate(all="ignore"):  # What overflows is refused below.
+                value[batch], spread[batch], remarks = forecast(
+                    known.take(batch), Windows(landmark[batch], within, tolerance)
+                )
+            for everyone, some in ((refusals, remarks.refusals), (cautions, remarks.cautions)):
+                for sentence, flags in some.items():
+                    everyone.setdefault(sentence, np.zeros(len(landmark), dtype=bool))[batch] = flags
+        refused = _any(refusals)
+        value[refused] = spread[refused] = np.nan
+        cautions = {sentence: flags & ~refused for sentence, flags in cautions.items()}
+        overflowed = np.isnan(value).any(axis=(1, 2)) & ~refused & (forecast == self.forecaster.risks)
+        cautions["the hazard is too extreme to compute: check the units of the results"] = overflowed
+        cautions["follow-up had ended by the landmark"] = cohort.has_outcome & (cohort.exit <= landmark + tolerance)
+        flagged = {sentence: flags[:, None] for sentence, flags in (refusals | cautions).items()}
+        end = self.setting.last_time
+        flagged[f"the horizon is past the model's follow-up, which ends at {end:g}"] = horizon > end + tolerance
+        return value, spread, joined_notes(flagged, horizon.shape)
+
+    def _tolerance(self, cohort: Cohort) -> float:
+        return max(cohort.tolerance, time_tolerance(np.array([self.setting.last_time])))
+
+    def _refuse_far(self, horizon: Floats) -> None:
+        if (horizon > _FURTHEST * self.setting.last_time).any():
+            raise LagmarkError(
+                f"The horizon {np.nanmax(horizon):g} is over {_FURTHEST:,} times the model's follow-up, which ends at "
+                f"{self.setting.last_time:g}. Give landmark= and within= on the cohort's time scale."
+            )
+
+    def _screen(self, cohort: Cohort, landmark: Floats, tolerance: float) -> dict[str, Flags]:
+        """The reasons, known before the model is asked, for which a subject has no prediction."""
+        origin = self.forecaster.origin
+        refusals = {
+            "the landmark is missing": np.isnan(landmark),
+            f"the landmark is before the model's origin, {origin:g}": landmark < origin - tolerance,
+        }
+        for name in self.forecaster.columns(cohort):
+            if cohort.role(name) == "subject":
+                refusals[f"{name} is missing"] = pd.isna(cohort.subject_column(name).array)
+        return refusals
+
+    def _batches(self, cohort: Cohort, windows: Windows, usable: Flags) -> list[Ints]:
+        chosen = np.flatnonzero(usable)
+        if not len(chosen):
+            return []
+        asked = Windows(windows.landmark[chosen], windows.within, windows.tolerance)
+        size = self.forecaster.batch_size(cohort.take(chosen[:1]), asked)
+        return [chosen[first : first + size] for first in range(0, len(chosen), size)]
+
+
+def _known_by(cohort: Cohort, landmark: Floats, tolerance: float) -> Cohort:
+    """The cohort as it was at each subject's landmark: no later result, and no outcome."""
+    known = cohort.keep_samples(cohort.samples.available <= landmark[cohort.samples.subject] + tolerance)
+    known = known.with_outcome(exit=np.full(cohort.n_subjects, np.inf), cause=np.zeros_like(cohort.cause))
+    known.tolerance = tolerance
+    return known
+
+
+def _any(flags: Mapping[str, Flags]) -> Flags:
+    return np.any(list(flags.values()), axis=0)
+
+
+def joined_notes(flagged: Mapping[str, Flags], shape: tuple[int, ...]) -> np.ndarray:
+    """For each cell, the sentences that are true of it."""
+    notes, code = [""], np.zeros(shape, dtype=np.int64)
+    for sentence, flags in flagged.items():
+        if flags.any():
+            where = np.broadcast_to(flags, shape)
+            before, place = np.unique(code[where], return_inverse=True)
+            code[where] = len(notes) + place
+            notes += [f"{notes[each]}; {sentence}".removeprefix("; ") for each in before]
+    return np.array(notes, dtype=object)[code]

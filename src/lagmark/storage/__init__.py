@@ -1,0 +1,1 @@
+"""Saved models: one versioned JSON file, which holds no code and no subject's data."""

@@ -1,0 +1,87 @@
+"""The envelope of a model file: what it is, its format version, and a checksum of its content."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lagmark import __version__
+from lagmark.errors import LagmarkError
+from lagmark.io import atomic_path
+
+KIND = "lagmark model"
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 30
+_HEAD = 256  # bytes, within which a model file says what it is
+_MEND = "Copy it again, or refit the model and save it."
+
+
+def write_content(content: dict[str, Any], path: str | os.PathLike[str]) -> Path:
+    """The file appears whole or not at all."""
+    plain = json.loads(json.dumps(content, default=_plain))
+    envelope = {"kind": KIND, "format": FORMAT_VERSION, "written_by": __version__, "sha256": checksum(plain)}
+    text = json.dumps(envelope | {"content": plain}, separators=(",", ":")) + "\n"
+    if len(text) > MAX_BYTES:
+        raise LagmarkError(f"The model would take {len(text):,} bytes; the limit is {MAX_BYTES:,}. Use fewer terms.")
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
+    return Path(path).expanduser()
+
+
+def read_content(path: str | os.PathLike[str]) -> dict[str, Any]:
+    envelope = _parsed(path)
+    version = envelope.get("format")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise LagmarkError(
+            f"{path} was saved by a newer lagmark ({str(envelope.get('written_by'))[:20]!r}) in format {version}; "
+            f"this one, {__version__}, reads formats up to {FORMAT_VERSION}. Upgrade lagmark."
+        )
+    content = envelope.get("content")
+    if version != FORMAT_VERSION or not isinstance(content, dict) or envelope.get("sha256") != checksum(content):
+        raise damaged(path, "its content does not match its checksum")
+    return content
+
+
+def checksum(content: dict[str, Any]) -> str:
+    """Of the values, not the bytes, so that new line endings or indentation do no harm."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def damaged(path: str | os.PathLike[str], how: str) -> LagmarkError:
+    return LagmarkError(f"The model file {path} is damaged or was edited: {how}. {_MEND}")
+
+
+def _parsed(path: str | os.PathLike[str]) -> dict[str, Any]:
+    raw = _read(path)
+    try:
+        envelope = json.loads(raw)
+    except (ValueError, RecursionError):
+        if KIND.encode() in raw[:_HEAD] or f'{{"kind":"{KIND}'.encode().startswith(raw):
+            raise LagmarkError(f"The model file {path} is truncated or damaged. {_MEND}") from None
+        envelope = None
+    if not isinstance(envelope, dict) or envelope.get("kind") != KIND:
+        raise LagmarkError(f"{path} is not a lagmark model. Give a file written by fit.save() or by --save.")
+    return envelope
+
+
+def _read(path: str | os.PathLike[str]) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise LagmarkError(f"load() needs the path of a saved model, not {type(path).__name__}.")
+    file = Path(path).expanduser()
+    try:
+        if (size := file.stat().st_size) > MAX_BYTES:
+            raise LagmarkError(f"{path} is not a lagmark model: it has {size:,} bytes; the limit is {MAX_BYTES:,}.")
+        return file.read_bytes()
+    except OSError as error:
+        raise LagmarkError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
