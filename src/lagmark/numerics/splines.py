@@ -1,5 +1,7 @@
 """B-spline and natural-spline bases. Both continue as straight lines beyond their boundary knots."""
 
+import math
+
 import numpy as np
 from scipy.interpolate import BSpline
 
@@ -16,9 +18,10 @@ def bspline_basis(x: Floats, knots: Floats, degree: int = 3) -> Floats:
     return _evaluate(_bsplines(knots, degree), x, knots)
 
 
-def bspline_integrals(x: Floats, knots: Floats, degree: int = 3) -> Floats:
-    """The integral of each basis function from the first knot to x, which lies within the knots."""
-    return np.moveaxis(_bsplines(knots, degree).antiderivative()(x), -1, 0)
+def bspline_integrals(knots: Floats, degree: int = 3) -> Floats:
+    """Each basis function's integral from the first knot, as polynomials (pieces, functions, powers) in x − knot."""
+    integral = _bsplines(knots, degree).antiderivative()
+    return np.stack([integral(knots[:-1], nu=power) / math.factorial(power) for power in range(degree + 2)], axis=-1)
 
 
 def natural_basis(x: Floats, knots: Floats) -> Floats:

@@ -47,9 +47,14 @@ class Ranges:
         return _unshared(self.first, self.last, self.n_times)
 
     @cached_property
-    def ends(self) -> tuple[Ints, Ints]:
-        """Going back in time, the k + 1 at which each row enters and has left the sums, or 0 if it never does."""
-        return _ends(self.first, self.last, self.opens_segment)
+    def chain(self) -> tuple[Ints, Flags, Ints]:
+        """How running sums, which go back in time, meet the rows.
+
+        For each row: the k + 1 at which it enters them (0 if never), and whether the next row leaves them just
+        there. Then the other rows that have to leave: one that reaches the start of its segment need not.
+        """
+        enters, handed_over, leaves = _chain(self.first, self.last, self.opens_segment)
+        return enters, handed_over, np.flatnonzero(leaves)
 
     @cached_property
     def segment(self) -> Ints:
@@ -199,13 +204,18 @@ def _unshared(first: Ints, last: Ints, n_times: int) -> Flags:
 
 
 @kernel
-def _ends(first: Ints, last: Ints, opens_segment: Flags) -> tuple[Any, Any]:
-    """The sums restart with each segment, so a row that reaches its beginning need not be subtracted."""
-    enters, leaves = np.zeros(len(first), np.uint32), np.zeros(len(first), np.uint32)
+def _chain(first: Ints, last: Ints, opens_segment: Flags) -> tuple[Any, Flags, Flags]:
+    enters = np.zeros(len(first), np.uint32)
+    handed_over, leaves = np.zeros(len(first), np.bool_), np.zeros(len(first), np.bool_)
     for row in range(len(first)):
         if first[row] < last[row]:
-            enters[row], leaves[row] = last[row], first[row] * (not opens_segment[first[row]])
-    return enters, leaves
+            enters[row] = last[row]
+            if not opens_segment[first[row]]:
+                if row > 0 and enters[row - 1] == first[row]:
+                    handed_over[row - 1] = True
+                else:
+                    leaves[row] = True
+    return enters, handed_over, leaves
 
 
 @kernel

@@ -1,9 +1,9 @@
 """From a formula and its data to blocks of design rows on which the partial likelihood is summed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from lagmark.models.cox.terms import Terms
 from lagmark.records.result import Effect
 
 CELLS_IN_A_BLOCK = 1 << 20
-CELLS_KEPT = 1 << 25  # An expansion larger than this is made afresh on every pass.
+CELLS_KEPT = 1 << 25  # The part of an expansion beyond this is made afresh on every pass.
 _CELLS_A_ROW = 4  # what a row costs beside its columns
 
 
@@ -125,8 +125,10 @@ class Design:
         ranges = self.ranges
         cells = np.cumsum(ranges.sizes) * (len(self.effects) + _CELLS_A_ROW)
         edges = [0, *(np.flatnonzero(np.diff(cells // CELLS_IN_A_BLOCK)) + 1), ranges.n_times]
-        afresh = Afresh(lambda: (self._expanded(low, high) for low, high in pairwise(edges)))
-        return afresh if cells[-1] > CELLS_KEPT else list(afresh)
+        parts = list(pairwise(edges))
+        kept = [self._expanded(low, high) for low, high in parts if cells[high - 1] <= CELLS_KEPT]
+        rest = parts[len(kept) :]
+        return Afresh(lambda: chain(kept, starmap(self._expanded, rest))) if rest else kept
 
     def _expanded(self, low: int, high: int) -> Block:
         whole = self.ranges
@@ -138,7 +140,9 @@ class Design:
         ending = (self.rows.cause[inside] > 0) & (whole.last[inside] <= high)
         events = (np.cumsum(count) - 1)[ending]
         ranges = Ranges(k, k + 1, events[np.argsort(k[events], kind="stable")], high - low)
-        return self._block(ranges, self.points_at(rows, self.times.time[low:high][k]), rows, slice(low, high))
+        times = self.times.time[low:high]
+        points = replace(self.points_at(rows, times[k]), distinct=(times, k))
+        return self._block(ranges, points, rows, slice(low, high))
 
     def _block(self, ranges: Ranges, points: Points, rows: Ints | slice, times: slice) -> Block:
         x, offset = self.terms.design(points, len(self.source.causes)), self.terms.offset(points)

@@ -15,8 +15,8 @@ from lagmark.formula.evaluate import Columns, Learnt, categories, evaluate
 from lagmark.formula.links import Link
 from lagmark.formula.scopes import Scope, visit_scope
 from lagmark.formula.syntax import Node, columns_in, label
-from lagmark.models.cox.landmark_reading import LANDMARK, Frozen
 from lagmark.models.cox.integrals import Area, Average, Weighted
+from lagmark.models.cox.landmark_reading import LANDMARK, Frozen
 from lagmark.models.cox.readings import Baseline, Change, Points, Slope, Value
 
 READINGS: dict[str, type[Value]] = {

@@ -43,7 +43,7 @@ class RunningSums:
     def over_rows(self, values: Floats) -> Floats:
         ranges = self.ranges
         table = np.zeros((len(values) + 1, ranges.n_times + 1))
-        _mark_ends(table, values, self.weighted, *ranges.ends)
+        _mark_ends(table, values, self.weighted, ranges.first, *ranges.chain)
         totals = np.ascontiguousarray(table[:, 1:].T)
         self._cancellation = _accumulate(totals, ranges.opens_segment)
         return totals
@@ -71,20 +71,23 @@ def weighted_squares(x: Floats, weight: Floats) -> Floats:
 
 
 @lean_kernel
-def _mark_ends(table: Floats, values: Floats, risk: Floats, enters: Ints, leaves: Ints) -> None:
-    """Add risk × (1, values) where each row enters and take it off where it leaves.
+def _mark_ends(
+    table: Floats, values: Floats, risk: Floats, first: Ints, enters: Ints, handed_over: Flags, leaving: Ints
+) -> None:
+    """Add risk × (1, values) where each row enters and take it off where it leaves; see `Ranges.chain`.
 
     One column at a time, so that its line of the table (1 + q, times + 1) stays in the cache.
     """
-    for row in range(len(risk)):
-        table[0, enters[row]] += risk[row]
-        table[0, leaves[row]] -= risk[row]
-    for column in range(len(values)):
-        sums, source = table[column + 1], values[column]
-        for row in range(len(risk)):
-            term, added, removed = risk[row] * source[row], enters[row], leaves[row]
-            sums[added] += term
-            sums[removed] -= term
+    for column in range(len(table)):
+        sums, following = table[column], 0.0
+        source = values[column - 1] if column else risk
+        for place in range(len(risk)):
+            row = np.uint64(len(risk) - 1 - place)
+            term = risk[row] * (source[row] if column else 1.0)
+            sums[enters[row]] += term - following * handed_over[row]
+            following = term
+        for other in leaving:
+            sums[first[other]] -= risk[other] * (source[other] if column else 1.0)
 
 
 @lean_kernel

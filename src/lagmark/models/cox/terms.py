@@ -188,6 +188,10 @@ class Terms:
     def _factor(self, factor: Factor, points: Points, every_level: bool) -> Columns:
         if isinstance(factor, Link):
             return self.markers.columns(factor, points, every_level)
+        if points.distinct and is_time_only(factor):
+            times, place = points.distinct
+            columns = self._factor(factor, Points(np.zeros(len(times), np.int64), times), every_level)
+            return replace(columns, values=columns.values.take(place, axis=1, mode="clip"))
         if mentions(factor, TIME):
             return evaluate(factor, self._time_scope(factor, points), self.learnt, every_level)
         if (factor, every_level) not in self._fixed:
