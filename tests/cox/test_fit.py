@@ -10,7 +10,7 @@ from time_rules import Study, cohort_of
 
 import lagmark as lm
 from lagmark.errors import UnfitError
-from lagmark.models.cox import sums
+from lagmark.models.cox.partial import sums
 
 HEART = pd.read_csv(Path(__file__).parent / "reference" / "heart.csv")
 SURV = "Surv(start, stop, event) ~ "

@@ -7,7 +7,7 @@ from scan.scan_cases import cohort, tables
 from scipy import stats
 
 import lagmark as lm
-from lagmark.models.cox.scanner import CoxScanner
+from lagmark.models.cox.scan.scanner import CoxScanner
 
 COHORTS = {
     "plain": {},
@@ -53,7 +53,7 @@ def single_fits(monkeypatch):
 
 def one_by_one(monkeypatch, *arguments, **options):
     with monkeypatch.context() as patch:
-        patch.setattr("lagmark.models.cox.scanner.plain_link", lambda formula: None)
+        patch.setattr("lagmark.models.cox.scan.scanner.plain_link", lambda formula: None)
         return lm.scan(*arguments, **options).table
 
 

@@ -12,7 +12,7 @@ from scan.scan_cases import cohort
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import lagmark as lm
-from lagmark.models.cox.scanner import CoxScanner
+from lagmark.models.cox.scan.scanner import CoxScanner
 from lagmark.numerics.cores import allocated_cores
 from lagmark.scanning import progress
 

@@ -24,7 +24,7 @@ from lagmark.scanning.plan import chosen_features, formulas_by_lag
 from lagmark.scanning.skew import reads_untransformed
 
 # Each model's scanner and public fit. Only the chosen model is imported, and with it its kernels.
-_SCANNERS = {"cox": "lagmark.models.cox.scanner:CoxScanner", "joint": "lagmark.models.joint.scanner:JointScanner"}
+_SCANNERS = {"cox": "lagmark.models.cox.scan.scanner:CoxScanner", "joint": "lagmark.models.joint.scanner:JointScanner"}
 _FITS = {"cox": "lagmark.api.cox:CoxFit", "joint": "lagmark.api.joint:JointFit"}
 
 

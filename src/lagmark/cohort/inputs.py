@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from lagmark.cohort.assay_table import ASSAYS, AssaySource, AssayTable
+from lagmark.cohort.long_table import split_visits
 from lagmark.cohort.subjects import Columns
 from lagmark.cohort.tables import Table
-from lagmark.cohort.visits import split_visits
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io import as_frame, h5ad
 from lagmark.io.cells import CellRules

@@ -10,8 +10,9 @@ import pandas as pd
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.cohort import Cohort
 from lagmark.cohort.exclusions import Exclusion, first_ids
-from lagmark.cohort.steps import INACTIVE, Steps, marker_steps, owned
-from lagmark.cohort.steps_visits import Visits
+from lagmark.cohort.runs import owned
+from lagmark.cohort.steps import INACTIVE, Steps, marker_steps
+from lagmark.cohort.visits import Visits
 from lagmark.errors import LagmarkError, first_few, require_choice
 from lagmark.io.names import as_list
 from lagmark.numerics.compiling import kernel
@@ -47,7 +48,8 @@ def cut_follow_up(entry: Floats, exit: Floats, cause: Ints, steps: Sequence[Step
     capacity = len(starts) + len(entry)
     rows = np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity), np.zeros(capacity, np.int64)
     count = _cut(owned(entry), owned(exit), owned(cause), starts, bounds, tolerance, *rows)
-    return Intervals(*(column[:count] for column in rows))  # type: ignore[arg-type]
+    subject, start, stop, ending = rows
+    return Intervals(subject[:count], start[:count], stop[:count], ending[:count])
 
 
 @kernel

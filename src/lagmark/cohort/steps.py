@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
-from lagmark.cohort.steps_visits import Visits, run_starts
+from lagmark.cohort.runs import owned, run_starts
+from lagmark.cohort.visits import Visits
 from lagmark.numerics.compiling import kernel
 
 NO_VALUE = -1  # before the first result, or after one has expired
@@ -53,11 +54,6 @@ class Steps:
     def gaps_only(self) -> "Steps":
         """Only the steps at which a value appears or expires."""
         return self.take(run_starts(self.subject) | run_starts(self.visit == NO_VALUE))
-
-
-def owned(array: np.ndarray) -> np.ndarray:
-    """The array as a kernel wants it: Numba would compile again for a read-only or strided one."""
-    return np.require(array, requirements=["C", "W"])
 
 
 def marker_steps(

@@ -1,57 +1,84 @@
-"""Splitting one long table, with a row a visit, into a subject table and an assay table."""
+"""The samples that a step function may use, with replicates combined."""
 
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from lagmark.arrays import Ints
-from lagmark.cohort.groups import constant_columns, differs_from_first, first_rows, numbered
-from lagmark.cohort.identifiers import as_ids, require_present
-from lagmark.cohort.subjects import Columns
-from lagmark.cohort.tables import Table
-from lagmark.errors import LagmarkError, first_few
+from lagmark.arrays import Flags, Floats, Ints
+from lagmark.cohort.cohort import DUPLICATE_RULES, Cohort
+from lagmark.cohort.runs import run_starts, spans
+from lagmark.errors import UnfitError, first_few
 
 
-def split_visits(
-    table: Table, columns: Columns, time_zero: str | None, features: Sequence[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The subject table and the assay table. A table with no times and no repeated id is all subjects."""
-    frame, id_name = table.frame, table.names.require(columns.id, "id")
-    ids = as_ids(frame[id_name])
-    require_present(ids, id_name, table.where)
-    if ids.is_unique and (table.names.find(columns.time) is None or columns.time == columns.exit):
-        return frame, pd.DataFrame({id_name: ids[:0], columns.time: np.empty(0)})
-    time = table.names.require(columns.time, "time")
-    subject = numbered(ids)
-    asked = {"exit": columns.exit, "event": columns.event, "entry": columns.entry, "time_zero": time_zero}
-    outcome = [table.names.require(name, option) for option, name in asked.items() if name is not None]
-    sampled = {time, *(table.names.find(name) for name in (columns.available, *features) if name)}
-    others = [name for name in table.names.names if name not in {id_name, *outcome, *sampled}]
-    fixed = _fixed_columns(frame, others, subject, numbered(subject, frame[time]))
-    subjects = frame[[name for name in frame if name in {id_name, *outcome, *fixed}]].take(first_rows(subject))
-    subjects = subjects.reset_index(drop=True).assign(**{name: _outcome(table, name, subject, ids) for name in outcome})
-    return subjects, frame.drop(columns=[name for name in (*outcome, *fixed) if name != time])
+class Visits:
+    """The samples known before exit or, if given, by `known_by`, in order of subject, `sampled` and `known`.
 
+    Replicates that became known together are one visit. One that comes later is a further visit with the same
+    sampling time, which combines all the replicates known by then. `rows` are places among the cohort's samples.
+    """
 
-def _fixed_columns(frame: pd.DataFrame, names: list[str], subject: Ints, visit: Ints) -> list[str]:
-    """The columns seen to repeat from visit to visit. One measured once is an assay, lest it be copied backwards."""
-    seen_again = (np.bincount(subject[first_rows(visit)]) > 1)[subject]
-    return [
-        name for name in constant_columns(frame, names, subject) if frame[name].notna().to_numpy()[seen_again].any()
-    ]
+    def __init__(self, cohort: Cohort, known_by: Floats | None = None) -> None:
+        self.cohort, self.tolerance = cohort, cohort.tolerance
+        samples = cohort.samples
+        limit = np.nextafter(cohort.exit - self.tolerance, -np.inf) if known_by is None else known_by + self.tolerance
+        usable = samples.available <= limit[samples.subject]
+        self.rows: Ints | None = None if usable.all() else np.flatnonzero(usable)
+        if self.rows is not None:
+            samples = samples.take(self.rows)
+        self.subject, self.sampled, self.known = samples.subject, samples.time, samples.available
+        self.n_samples = len(samples)
+        self.sizes: Ints | None = None  # how many samples each visit stands for, if there are replicates
+        new_time = run_starts(self.subject)
+        new_time[1:] |= np.diff(self.sampled) > self.tolerance
+        if not new_time.all():
+            self._pool_replicates(new_time)
 
+    def __len__(self) -> int:
+        return len(self.subject)
 
-def _outcome(table: Table, name: str, subject: Ints, ids: pd.Index) -> pd.Series:
-    """Each subject's one value, which may be written on every visit or on only some."""
-    column = table.frame[name]
-    filled = np.flatnonzero(column.notna().to_numpy())
-    source = first_rows(subject)
-    source[subject[filled]] = filled
-    varies = differs_from_first(column, subject, source)[filled]
-    if varies.any():
-        raise LagmarkError(
-            f"'{name}' changes between the visits of id {first_few(ids[filled[varies]].unique())}. One long table must "
-            "repeat each subject's outcome; for rows that are intervals, fit 'Surv(start, stop, event) ~ ...' to it."
-        )
-    return column.take(source).reset_index(drop=True)
+    def _pool_replicates(self, new_time: Flags) -> None:
+        group = np.cumsum(new_time) - 1
+        group_start = np.flatnonzero(new_time)[group]
+        order = np.lexsort((self.known, group))
+        rows, known = order if self.rows is None else self.rows[order], self.known[order]
+        closes = np.flatnonzero(np.append(new_time[1:] | (np.diff(known) > self.tolerance), True))
+        visit, member = spans(group_start[closes], closes - group_start[closes] + 1)
+        in_file_order = np.lexsort((rows[member], visit))
+        self._members = visit, rows[member][in_file_order]
+        self.rows, self.sizes = rows[closes], np.diff(closes, prepend=-1)
+        self.subject, self.sampled, self.known = self.subject[closes], self.sampled[group_start[closes]], known[closes]
+
+    @cached_property
+    def origin(self) -> Floats:
+        """Each subject's origin: 0 or, under delayed entry, min(entry, max(0, first sample))."""
+        origin, samples = self.cohort.entry.copy(), self.cohort.samples
+        if self.cohort.delayed_entry:
+            firsts = run_starts(samples.subject)
+            sampled = samples.subject[firsts]
+            origin[sampled] = np.minimum(origin[sampled], np.maximum(samples.time[firsts], 0.0))
+        return origin
+
+    def column(self, name: str) -> pd.Series:
+        """An assay column, one value a visit."""
+        column = self.cohort.assay_column(name)
+        if self.sizes is not None:
+            return self._combined(name, column)
+        return column if self.rows is None else pd.Series(column.array.take(self.rows), name=name, copy=False)
+
+    def _combined(self, name: str, column: pd.Series) -> pd.Series:
+        visit, rows = self._members
+        replicates = column.take(rows).groupby(visit)
+        rule = self.cohort.duplicates
+        rules = DUPLICATE_RULES if column.dtype.kind in "biuf" else ("first", "last")
+        if rule in rules:
+            return replicates.agg(rule)
+        clashes = np.flatnonzero(replicates.nunique() > 1)
+        if clashes.size:
+            places = (f"id {self.cohort.ids[self.subject[row]]} at time {self.sampled[row]:g}" for row in clashes)
+            raise UnfitError(
+                f"'{name}' has different results for {first_few(places)}. Say how to combine them with "
+                f"Cohort(duplicates=): {first_few(map(repr, rules), 6)}.",
+                "duplicates",
+            )
+        return replicates.first()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, did_you_mean
@@ -88,13 +89,13 @@ class HazardFormula:
         ]
         return replace(self, terms=tuple(term for group in groups for term in group))
 
-    def with_link_options(self, links: Collection[Link], **options: float | str) -> "HazardFormula":
+    def with_link_options(self, links: Collection[Link], **options: Any) -> "HazardFormula":
         """Give some links another `lag` or `early` rule."""
 
         def changed(factor: Factor) -> Factor:
             if not isinstance(factor, Link) or factor not in links:
                 return factor
-            return replace(factor, written=factor.rewritten(**options), **options)  # type: ignore[arg-type]
+            return replace(factor, written=factor.rewritten(**options), **options)
 
         return replace(self, terms=tuple(tuple(map(changed, term)) for term in self.terms))
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
-from lagmark.cohort.steps_visits import Visits
 from lagmark.cohort.tables import Table
+from lagmark.cohort.visits import Visits
 from lagmark.errors import LagmarkError
 from lagmark.formula.syntax import TIME, Column, Keyword
 

@@ -8,7 +8,7 @@ from lagmark.formula.syntax import Call, Literal, Node, label, render
 MAX_TERMS = 5_000
 
 Product = tuple[Node, ...]
-_INTERCEPT_MARKS = {Literal(1.0): True, Literal(0.0): False, Literal(-1.0): False}
+_INTERCEPT_MARKS: dict[Node, bool] = {Literal(1.0): True, Literal(0.0): False, Literal(-1.0): False}
 
 
 def expand(node: Node, columns: Collection[str]) -> tuple[list[Product], bool]:

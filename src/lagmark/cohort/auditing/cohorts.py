@@ -7,7 +7,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats
 from lagmark.cohort.auditing.findings import Audit, Finding, Source
-from lagmark.cohort.auditing.history import History, same_subject_follows, starts_subject
+from lagmark.cohort.auditing.history import History
 from lagmark.cohort.auditing.patterns import informative_visits, sparse_risk_sets, stale_values
 from lagmark.cohort.auditing.values import (
     Ranges,
@@ -19,6 +19,7 @@ from lagmark.cohort.auditing.values import (
 from lagmark.cohort.cohort import Cohort
 from lagmark.cohort.exclusions import Exclusion
 from lagmark.cohort.features import in_blocks
+from lagmark.cohort.runs import run_continues, run_starts
 from lagmark.cohort.samples import AFTER_EXIT, UNKNOWN_SUBJECT
 from lagmark.cohort.subjects import NO_FOLLOW_UP
 from lagmark.cohort.times import duration
@@ -113,7 +114,7 @@ def _report_unusable(names: list[str]) -> list[Finding]:
 
 def _replicates(cohort: Cohort, features: list[str], source: Source) -> list[Finding]:
     samples = cohort.samples
-    repeats = same_subject_follows(samples.subject) & (np.diff(samples.time, append=np.inf) <= cohort.tolerance)
+    repeats = run_continues(samples.subject) & (np.diff(samples.time, append=np.inf) <= cohort.tolerance)
     if cohort.duplicates is not None or not repeats.any():
         return []
     firsts = np.flatnonzero(~np.roll(repeats, 1))
@@ -134,7 +135,7 @@ def _follow_up(cohort: Cohort, subjects: Source, samples: Source) -> list[Findin
     )
     if not len(sampled):
         return findings
-    first, firsts = np.full(cohort.n_subjects, np.inf), starts_subject(sampled.subject)
+    first, firsts = np.full(cohort.n_subjects, np.inf), run_starts(sampled.subject)
     first[sampled.subject[firsts]] = sampled.time[firsts]
     late = np.isfinite(first) & (first > cohort.entry + cohort.baseline_within + tolerance)
     exit = cohort.exit[sampled.subject]

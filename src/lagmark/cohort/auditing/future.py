@@ -8,10 +8,10 @@ import pandas as pd
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.auditing.findings import Finding, Severity
-from lagmark.cohort.auditing.history import paired, same_subject_follows, starts_subject
 from lagmark.cohort.auditing.rows import Rows
 from lagmark.cohort.cohort import Cohort
 from lagmark.cohort.identifiers import match_ids
+from lagmark.cohort.runs import paired, run_continues, run_starts
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io.names import Names, as_list
 
@@ -46,7 +46,7 @@ def values_from_the_future(
         used, measured = _comparable(rows, name, raw.assay_column(assay))
         kept = samples.take(np.flatnonzero(np.isfinite(measured)))
         is_baseline = kept.time <= origin[kept.subject] + rows.tolerance
-        is_baseline |= starts_subject(kept.subject) & (kept.time <= origin[kept.subject] + raw.baseline_within)
+        is_baseline |= run_starts(kept.subject) & (kept.time <= origin[kept.subject] + raw.baseline_within)
         usable = np.maximum(kept.time + np.where(is_baseline, 0, lag), kept.available)
         results = _Results(kept.subject, kept.time, usable, measured[np.isfinite(measured)])
         # Under the zero rule a marker is 0 until a full lag has passed.
@@ -87,7 +87,7 @@ def _marker_pairs(rows: Rows, raw: Cohort, markers: Sequence[str] | Mapping[str,
 
 def _only_repeats(raw: Cohort, name: str) -> bool:
     """Whether a column is a covariate, such as sex, that is written beside every sample."""
-    codes, follows = pd.factorize(raw.assay_column(name))[0], same_subject_follows(raw.samples.subject)[:-1]
+    codes, follows = pd.factorize(raw.assay_column(name))[0], run_continues(raw.samples.subject)[:-1]
     return bool(follows.any() and not np.diff(codes)[follows].any())
 
 
@@ -140,7 +140,7 @@ def _latest_with_value(results: _Results, subject: Ints, used: Floats, slack: Fl
 
 def _interpolated(results: _Results, current: Ints, used: Floats, untraced: Flags) -> Flags:
     """Untraced values that lie between the result in force and the next, if nearly all do: chance would not."""
-    has_next = untraced & (current >= 0) & same_subject_follows(results.subject)[current]
+    has_next = untraced & (current >= 0) & run_continues(results.subject)[current]
     before, after = results.value[current], np.roll(results.value, -1)[current]
     between = has_next & (used > np.minimum(before, after)) & (used < np.maximum(before, after))
     return between & (np.count_nonzero(between) >= 0.9 * np.count_nonzero(has_next))

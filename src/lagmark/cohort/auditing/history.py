@@ -62,20 +62,3 @@ class History:
         lines = np.full(len(self.ids), -1)
         lines[shown] = np.arange(len(shown))
         return lines
-
-
-def same_subject_follows(subject: Ints) -> Flags:
-    """Whether each item, in order of subject, is followed by another of the same subject."""
-    return np.diff(subject, append=-1) == 0
-
-
-def starts_subject(subject: Ints) -> Flags:
-    """Whether each item, in order of subject, is its subject's first."""
-    return np.diff(subject, prepend=-1) != 0
-
-
-def paired(subject: Ints, value: Floats) -> np.ndarray:
-    """Keys that sort by subject and then by value, which is how NumPy orders complex numbers."""
-    keys = subject.astype(np.complex128)
-    keys.imag = value
-    return keys

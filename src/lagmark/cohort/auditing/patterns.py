@@ -5,7 +5,8 @@ from scipy.special import pdtrc
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.auditing.findings import Finding, Source
-from lagmark.cohort.auditing.history import History, paired, same_subject_follows, starts_subject
+from lagmark.cohort.auditing.history import History
+from lagmark.cohort.runs import paired, run_continues, run_starts
 from lagmark.cohort.samples import Samples
 from lagmark.errors import first_few
 
@@ -16,7 +17,7 @@ BUNCHING_P = 1e-4
 
 def usual_gap(samples: Samples) -> float | None:
     """The median time between a subject's samples, if there are enough to tell."""
-    gaps = np.diff(samples.time)[same_subject_follows(samples.subject)[:-1]]
+    gaps = np.diff(samples.time)[run_continues(samples.subject)[:-1]]
     return float(np.median(gaps[gaps > 0])) if np.count_nonzero(gaps) >= 5 else None
 
 
@@ -36,7 +37,7 @@ def stale_values(history: History, present: dict[str, Flags], limit: float | Non
 
 
 def _age_when_replaced(samples: Samples, exit: Floats) -> Floats:
-    replaced = np.where(same_subject_follows(samples.subject), np.roll(samples.available, -1), np.inf)
+    replaced = np.where(run_continues(samples.subject), np.roll(samples.available, -1), np.inf)
     return np.minimum(replaced, exit[samples.subject]) - samples.time
 
 
@@ -77,7 +78,7 @@ def informative_visits(history: History, source: Source) -> list[Finding]:
     tenth, gap = float(np.median(history.stop - history.entry[history.subject])) / 10, usual_gap(samples)
     kinds = {
         "visits before events": ("a visit", during, tenth if gap is None else gap / 4),
-        "first samples before events": ("a first sample", during & starts_subject(samples.subject), tenth),
+        "first samples before events": ("a first sample", during & run_starts(samples.subject), tenth),
     }
     findings = []
     for check, (what, chosen, window) in kinds.items():
@@ -97,7 +98,7 @@ def _recent_at_events(history: History, samples: Samples, window: float) -> tupl
     who, times = history.subject[history.event], history.stop[history.event]
     if not len(samples):
         return np.empty(0, dtype=np.int64), 0.0
-    following = np.where(same_subject_follows(samples.subject), np.roll(samples.time, -1), np.inf)
+    following = np.where(run_continues(samples.subject), np.roll(samples.time, -1), np.inf)
     ends = np.minimum.reduce([samples.time + window, following, np.nextafter(history.exit[samples.subject], np.inf)])
     recent = np.searchsorted(np.sort(samples.time), times, "right") - np.searchsorted(np.sort(ends), times, "right")
     last = np.searchsorted(paired(samples.subject, samples.time), paired(who, times), "right") - 1

@@ -11,7 +11,7 @@ from lagmark.arrays import Floats
 from lagmark.cohort.auditing.cohorts import stale_limit
 from lagmark.cohort.auditing.findings import Audit, Finding
 from lagmark.cohort.auditing.future import values_from_the_future
-from lagmark.cohort.auditing.history import History, same_subject_follows, starts_subject
+from lagmark.cohort.auditing.history import History
 from lagmark.cohort.auditing.patterns import informative_visits, sparse_risk_sets, stale_values
 from lagmark.cohort.auditing.rows import Rows, read_events
 from lagmark.cohort.auditing.values import (
@@ -24,6 +24,7 @@ from lagmark.cohort.auditing.values import (
 from lagmark.cohort.cohort import Cohort
 from lagmark.cohort.identifiers import as_ids, match_ids, require_keys
 from lagmark.cohort.inputs import SUBJECTS
+from lagmark.cohort.runs import run_continues, run_starts
 from lagmark.cohort.samples import Samples
 from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError
@@ -75,7 +76,7 @@ def _history(rows: Rows, others: pd.DataFrame) -> History:
     def values(name: str) -> Floats:
         return rows.table.numbers(rows.table.names.require(name))[rows.source.rows]
 
-    follows = same_subject_follows(rows.subject)[:-1]
+    follows = run_continues(rows.subject)[:-1]
     varying = (name for name, found in numeric_columns(others) if np.any(follows & (found[1:] > found[:-1])))
     spans, starts = (rows.subject, rows.start, rows.stop, rows.event), Samples(rows.subject, rows.start, rows.start)
     return History(rows.ids, *spans, starts, values, next(varying, None), rows.time_unit)
@@ -83,7 +84,7 @@ def _history(rows: Rows, others: pd.DataFrame) -> History:
 
 def _sequence(rows: Rows, recurrent: bool) -> list[Finding]:
     """How each subject's rows follow one another."""
-    later, has_next, report = ~starts_subject(rows.subject), same_subject_follows(rows.subject), rows.source.report
+    later, has_next, report = ~run_starts(rows.subject), run_continues(rows.subject), rows.source.report
     reached = np.roll(pd.Series(rows.stop).groupby(rows.subject).cummax().to_numpy(), 1)
     overlaps = later & (rows.start < reached - rows.tolerance)
     overlaps |= has_next & (np.roll(rows.start, -1) < rows.stop - rows.tolerance)
@@ -110,7 +111,7 @@ def _follow_up(rows: Rows, subjects: Any, recurrent: bool) -> list[Finding]:
     """The rows against each subject's entry, exit and event, as far as those are known."""
     known, report = _known_follow_up(rows, subjects), rows.source.report
     entry, exit, event = (known[name].to_numpy(dtype=np.float64) for name in ("entry", "exit", "event"))
-    last = ~same_subject_follows(rows.subject)
+    last = ~run_continues(rows.subject)
     outside = (rows.start < entry - rows.tolerance) | (rows.stop > exit + rows.tolerance)
     differs = last & ~np.isnan(event) & (event != rows.event) & (not recurrent)
     return [

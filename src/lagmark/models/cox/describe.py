@@ -5,7 +5,7 @@ from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import TIME, label, mentions
 from lagmark.models.cox.design import Options
-from lagmark.models.cox.estimate import Estimate
+from lagmark.models.cox.partial.estimate import Estimate
 from lagmark.models.cox.source import Source
 
 _INTERVALS = "Intervals are (start, stop]: a value known at s applies after s, and an event at s sees the one before."

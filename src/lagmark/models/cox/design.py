@@ -1,7 +1,7 @@
 """From a formula and its data to blocks of design rows on which the partial likelihood is summed."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise, starmap
 from typing import Any
@@ -12,14 +12,14 @@ from lagmark.arrays import Floats, Ints
 from lagmark.cohort.events import SINGLE_CAUSE
 from lagmark.cohort.fingerprints import content_hash
 from lagmark.cohort.intervals import Intervals
-from lagmark.cohort.steps_visits import spans
+from lagmark.cohort.runs import spans
 from lagmark.errors import LagmarkError, UnfitError, first_few, require_choice
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula
-from lagmark.models.cox.blocks import Block, Ranges, index_rows
 from lagmark.models.cox.follow_up import FollowUp, merged_spans, sample_account
-from lagmark.models.cox.likelihood import TIES
 from lagmark.models.cox.markers import Markers
+from lagmark.models.cox.partial.blocks import Afresh, Block, Ranges, index_rows
+from lagmark.models.cox.partial.likelihood import TIES
 from lagmark.models.cox.readings import Points
 from lagmark.models.cox.source import Source
 from lagmark.models.cox.terms import Terms
@@ -42,24 +42,6 @@ class Options:
         require_choice("ties", self.ties, TIES)
         if not isinstance(self.max_iter, int | np.integer) or self.max_iter < 0:
             raise LagmarkError(f"max_iter={self.max_iter!r} must be a whole number, 0 or more.")
-
-
-@dataclass(frozen=True)
-class Afresh:
-    """Blocks that are made again each time they are read."""
-
-    make: Callable[[], Iterable[Block]] = field(repr=False)
-
-    def __iter__(self) -> Iterator[Block]:
-        return iter(self.make())
-
-
-def mapped(blocks: Iterable[Block], matrix: Floats) -> Iterable[Block]:
-    """The blocks with the columns matrix @ x."""
-    if matrix.shape[0] == matrix.shape[1] and np.array_equal(matrix, np.eye(len(matrix))):
-        return blocks
-    lazily = Afresh(lambda: (block.mapped(matrix) for block in blocks))
-    return lazily if isinstance(blocks, Afresh) else list(lazily)
 
 
 class Design:

@@ -14,13 +14,13 @@ from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, term_name
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
-from lagmark.models.cox import residuals
-from lagmark.models.cox.blocks import Block
 from lagmark.models.cox.describe import conventions, fit_notes
-from lagmark.models.cox.design import Design, Options, mapped
-from lagmark.models.cox.estimate import estimate
-from lagmark.models.cox.likelihood import RiskSets
+from lagmark.models.cox.design import Design, Options
 from lagmark.models.cox.model import Baseline, CoxModel
+from lagmark.models.cox.partial import residuals
+from lagmark.models.cox.partial.blocks import Block, mapped
+from lagmark.models.cox.partial.estimate import estimate
+from lagmark.models.cox.partial.likelihood import RiskSets
 from lagmark.models.cox.source import Source
 from lagmark.records.result import ChiSquare, Effect, Result
 

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
-from lagmark.cohort.steps import Steps, at_baseline, marker_steps, owned
-from lagmark.cohort.steps_visits import run_starts
+from lagmark.cohort.runs import owned, run_starts
+from lagmark.cohort.steps import Steps, at_baseline, marker_steps
 from lagmark.models.cox.readings import Points, Value
 from lagmark.numerics.compiling import kernel
 from lagmark.numerics.splines import bspline_integrals

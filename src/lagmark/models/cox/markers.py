@@ -8,8 +8,9 @@ import pandas as pd
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
+from lagmark.cohort.runs import run_starts
 from lagmark.cohort.steps import Steps
-from lagmark.cohort.steps_visits import Visits, run_starts
+from lagmark.cohort.visits import Visits
 from lagmark.errors import LagmarkError
 from lagmark.formula.evaluate import Columns, Learnt, categories, evaluate
 from lagmark.formula.links import Link

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
+from lagmark.cohort.runs import run_starts
 from lagmark.cohort.steps import INACTIVE, NO_VALUE, Steps, arrivals, at_baseline, marker_steps
-from lagmark.cohort.steps_visits import Visits, run_starts
+from lagmark.cohort.visits import Visits
 from lagmark.formula.links import Link
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.cox.blocks import Block, count_up_to
 from lagmark.models.cox.fit import FittedCox
+from lagmark.models.cox.partial.blocks import Block, count_up_to
 from lagmark.numerics.compiling import kernel, lean_piece
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lagmark.arrays import Floats
 from lagmark.cohort import Cohort
-from lagmark.cohort.steps_visits import spans
+from lagmark.cohort.runs import spans
 from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError, first_few
 from lagmark.formula.syntax import Column, columns_in
@@ -16,8 +16,8 @@ from lagmark.io import as_frame
 from lagmark.io.cells import CellRules
 from lagmark.models.cox.diagnostics.labels import effect_names, group_columns
 from lagmark.models.cox.fit import FittedCox
-from lagmark.models.cox.likelihood import RiskSets
 from lagmark.models.cox.model import CoxModel
+from lagmark.models.cox.partial.likelihood import RiskSets
 from lagmark.numerics.distributions import Z_95
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import LagmarkError, require_choice
-from lagmark.models.cox import residuals
 from lagmark.models.cox.diagnostics.labels import effect_names, groups_of
 from lagmark.models.cox.fit import FittedCox
+from lagmark.models.cox.partial import residuals
 
 KINDS = ("martingale", "deviance", "score", "dfbeta", "dfbetas", "schoenfeld", "scaled_schoenfeld")
 _R_NAMES = {"scaledsch": "scaled_schoenfeld"}

@@ -8,12 +8,12 @@ import pandas as pd
 from lagmark.arrays import Floats
 from lagmark.errors import LagmarkError, require_choice
 from lagmark.formula.hazard import term_name
-from lagmark.models.cox import residuals
 from lagmark.models.cox.design import Design
 from lagmark.models.cox.diagnostics.labels import effect_names
 from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.inputs import read_term
-from lagmark.models.cox.likelihood import RiskSets
+from lagmark.models.cox.partial import residuals
+from lagmark.models.cox.partial.likelihood import RiskSets
 from lagmark.numerics.distributions import Z_95
 from lagmark.records.result import Result
 
@@ -126,7 +126,8 @@ def weight_curve(fitted: FittedCox, term: str | None) -> pd.DataFrame:
     """w(u): the log hazard ratio for 1 of the marker held for one unit of time, u earlier."""
     place = {name: column for column, name in enumerate(effect_names(fitted))}
     causes = fitted.source.causes
-    curves, grids = {}, {}
+    curves: dict[str, Floats] = {}
+    grids: dict[str, Floats] = {}
     for prefix in [f"{cause}: " for cause in causes] if len(causes) > 1 else [""]:
         for link in fitted.formula.links:
             if link.kind == "weighted" and (link,) in fitted.formula.terms:

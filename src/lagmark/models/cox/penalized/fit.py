@@ -64,7 +64,7 @@ class FittedPath:
         fold = assign_folds(self.request.source, self.panel, self.settings.folds, self.settings.seed)
         held_out = [self._hold_out(fold == each) for each in np.unique(fold[fold >= 0])]
         deviances, events, converged = map(np.array, zip(*held_out, strict=True))
-        return Validation.of(deviances, events, converged.all(axis=0))
+        return Validation.of(deviances, events, np.asarray(converged.all(axis=0)))
 
     def _hold_out(self, held: Flags) -> tuple[Floats, float, Flags]:
         whole = self._relearnt(~held)

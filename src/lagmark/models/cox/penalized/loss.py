@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.cox.blocks import Block
-from lagmark.models.cox.likelihood import RiskSets
+from lagmark.models.cox.partial.blocks import Block
+from lagmark.models.cox.partial.likelihood import RiskSets
 
 _COLUMNS_AT_ONCE, _ROWS_AT_ONCE = 32, 2048
 _DAMPING = 1e-5  # Keeps a Hessian positive definite, in spite of single precision and of repeated columns.

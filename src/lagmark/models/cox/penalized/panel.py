@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
-from lagmark.cohort.steps_visits import spans
+from lagmark.cohort.runs import spans
 from lagmark.errors import LagmarkError
 from lagmark.formula.hazard import term_name
 from lagmark.formula.links import Link
-from lagmark.models.cox.blocks import Block, Ranges
 from lagmark.models.cox.design import Design
+from lagmark.models.cox.partial.blocks import Block, Ranges
 from lagmark.models.cox.readings import Points
 from lagmark.records.result import Effect
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import UnfitError
-from lagmark.models.cox.estimate import Estimate, estimate
+from lagmark.models.cox.partial.estimate import Estimate, estimate
 from lagmark.models.cox.penalized.loss import Loss
 from lagmark.models.cox.penalized.panel import Panel
 from lagmark.models.cox.penalized.path import Path, Problem, solve_path

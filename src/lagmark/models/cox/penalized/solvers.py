@@ -46,11 +46,11 @@ class ProximalNewton:
             target = penalty.best_step(point.beta, point.gradient, self._hessian)
             step = target - point.beta
             bend = float(step @ self._hessian @ step)
-            length = np.sqrt(max(bend, 0.0) + penalty.l2 @ step**2)
+            length = float(np.sqrt(max(bend, 0.0) + penalty.l2 @ step**2))
             # A step leaves about the share of its length that the step before left; allow for four times that.
             contraction = length / before if before else 1.0
             if length * np.clip(4 * contraction, 0.03, 1.0) < TOLERANCE:
-                return Solution(target, point.value + point.gradient @ step + bend / 2, point.residual, True)
+                return Solution(target, point.value + float(point.gradient @ step) + bend / 2, point.residual, True)
             if not self._move(target, penalty):
                 break
             if before and contraction > _SLOW and self._age * _COLUMNS_AN_EVALUATION >= len(step):

@@ -7,7 +7,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.errors import LagmarkError
-from lagmark.models.cox.likelihood import RiskSets
+from lagmark.models.cox.partial.likelihood import RiskSets
 from lagmark.models.cox.penalized.panel import Panel
 from lagmark.models.cox.source import Source
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
-from lagmark.models.cox.scan_carry import (
+from lagmark.models.cox.scan.carry import (
     CENTRE,
     EVENTS,
     HIGHEST,
@@ -15,8 +15,8 @@ from lagmark.models.cox.scan_carry import (
     SUMMARY_SIZE,
     carry,
 )
-from lagmark.models.cox.scan_layout import Layout
-from lagmark.models.cox.scan_newton import BlockLikelihood, by_feature, climb
+from lagmark.models.cox.scan.layout import Layout
+from lagmark.models.cox.scan.newton import BlockLikelihood, by_feature, climb
 from lagmark.numerics.lanes import WIDTH, lane_zeros
 from lagmark.records.protocols import FeatureFit
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lagmark.arrays import Flags, Floats
-from lagmark.models.cox import scan_kernels
-from lagmark.models.cox.scan_kernels import (
+from lagmark.models.cox.partial.sums import MAX_CANCELLATION
+from lagmark.models.cox.scan import kernels
+from lagmark.models.cox.scan.kernels import (
     CANCELLATION,
     EVENT_WEIGHT,
     LARGEST_RISK,
@@ -17,7 +18,6 @@ from lagmark.models.cox.scan_kernels import (
     Runs,
     Workspace,
 )
-from lagmark.models.cox.sums import MAX_CANCELLATION
 from lagmark.numerics.lanes import WIDTH, lane_zeros
 
 _MAX_PASSES = 40
@@ -68,7 +68,7 @@ class BlockLikelihood:
         chosen = np.flatnonzero(wanted.reshape(groups, WIDTH).any(axis=1))
         for group in chosen:
             out = (each[group] for each in sums)
-            scan_kernels.evaluate(self._runs, self._events, self._x[group], lanes[group], self._work, *out)
+            kernels.evaluate(self._runs, self._events, self._x[group], lanes[group], self._work, *out)
         totals, score, moments = map(by_feature, sums)
         lower = moments[:, 0] - moments[:, 1]
         information = np.where(np.tri(size, dtype=bool), lower, lower.transpose(0, 2, 1))

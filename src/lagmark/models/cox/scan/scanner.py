@@ -10,12 +10,13 @@ from lagmark.errors import LagmarkError, UnfitError, first_few
 from lagmark.formula.hazard import HazardFormula, term_name
 from lagmark.formula.syntax import Column, mentions
 from lagmark.models.cox.describe import conventions
-from lagmark.models.cox.design import Options, mapped
-from lagmark.models.cox.estimate import estimate
+from lagmark.models.cox.design import Options
 from lagmark.models.cox.fit import FittedCox
-from lagmark.models.cox.scan_block import fit_together
-from lagmark.models.cox.scan_layout import lay_out, plain_link
-from lagmark.models.cox.scan_values import marker_values
+from lagmark.models.cox.partial.blocks import mapped
+from lagmark.models.cox.partial.estimate import estimate
+from lagmark.models.cox.scan.block import fit_together
+from lagmark.models.cox.scan.layout import lay_out, plain_link
+from lagmark.models.cox.scan.values import marker_values
 from lagmark.models.cox.source import cohort_source
 from lagmark.numerics.lanes import WIDTH
 from lagmark.records.protocols import FeatureFit

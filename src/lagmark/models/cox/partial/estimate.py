@@ -7,9 +7,9 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.errors import LagmarkError, UnfitError, first_few
-from lagmark.models.cox.blocks import Block
-from lagmark.models.cox.identify import Basis, identified
-from lagmark.models.cox.likelihood import partial_likelihood
+from lagmark.models.cox.partial.blocks import Block
+from lagmark.models.cox.partial.identify import Basis, identified
+from lagmark.models.cox.partial.likelihood import partial_likelihood
 from lagmark.numerics.newton import Optimum, Point, maximise, newton_step
 
 _PRECISION = 1e-8  # of the last Newton step, in standard deviations of the columns

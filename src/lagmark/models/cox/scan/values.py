@@ -8,13 +8,13 @@ import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
-from lagmark.cohort.steps import owned
+from lagmark.cohort.runs import owned
 from lagmark.errors import LagmarkError
 from lagmark.formula.evaluate import numbers
 from lagmark.formula.scopes import sample_scope
 from lagmark.formula.syntax import FEATURE, Node, with_feature
 from lagmark.models.cox.markers import Markers
-from lagmark.models.cox.scan_layout import Layout
+from lagmark.models.cox.scan.layout import Layout
 
 
 def marker_values(

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
-from lagmark.models.cox.blocks import Ranges
+from lagmark.models.cox.partial.blocks import Ranges
 from lagmark.numerics.compiling import kernel, lean_kernel
 from lagmark.numerics.lanes import WIDTH, as_lanes, lane_zeros
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.errors import UnfitError, first_few
-from lagmark.models.cox.blocks import Block
-from lagmark.models.cox.design import mapped
-from lagmark.models.cox.likelihood import partial_likelihood
+from lagmark.models.cox.partial.blocks import Block, mapped
+from lagmark.models.cox.partial.likelihood import partial_likelihood
 from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.newton import Point
 
@@ -33,8 +32,8 @@ def identified(blocks: Iterable[Block], names: Sequence[str], nuisance: Flags, t
     if not literal.zero.finite:
         worst = first_few(names[column] for column in columns[~np.isfinite(literal.zero.information.diagonal())])
         raise UnfitError(f"The values of {worst or 'the offset'} are too large. Rescale them.", "invalid_values")
-    free = _independent(literal, columns[nuisance])
-    if free:
+    free = np.array(_independent(literal, columns[nuisance]), dtype=np.int64)
+    if len(free):
         # Where the marker's zero lies far away, its column is nearly a multiple of the nuisance term's.
         information, kept = literal.zero.information, np.union1d(columns[~nuisance], free).astype(np.int64)
         shear = identity.copy()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.cox.likelihood import RiskSets
+from lagmark.models.cox.partial.likelihood import RiskSets
 
 
 def martingale(sets: RiskSets) -> Floats:

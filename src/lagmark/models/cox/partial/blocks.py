@@ -1,6 +1,7 @@
 """Rows mapped to their ranges of event times. The symbols are those of docs/methods-cox.md."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +9,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import merge_ties
-from lagmark.cohort.steps import owned
-from lagmark.cohort.steps_visits import run_starts
+from lagmark.cohort.runs import owned, run_starts
 from lagmark.numerics.compiling import kernel
 
 
@@ -75,7 +75,7 @@ class Ranges:
         if len(values) == self.n_times:
             return values
         if values.ndim == 1:
-            return np.bincount(self.event_time, values)
+            return np.asarray(np.bincount(self.event_time, values), dtype=float)
         return np.add.reduceat(values, self.tie_starts, axis=0)
 
 
@@ -155,6 +155,24 @@ class Block:
     def mapped(self, matrix: Floats) -> "Block":
         """The block with the columns matrix @ x."""
         return replace(self, x=matrix @ self.x, centre=matrix @ self.centre)
+
+
+@dataclass(frozen=True)
+class Afresh:
+    """Blocks that are made again each time they are read."""
+
+    make: Callable[[], Iterable[Block]] = field(repr=False)
+
+    def __iter__(self) -> Iterator[Block]:
+        return iter(self.make())
+
+
+def mapped(blocks: Iterable[Block], matrix: Floats) -> Iterable[Block]:
+    """The blocks with the columns matrix @ x."""
+    if matrix.shape[0] == matrix.shape[1] and np.array_equal(matrix, np.eye(len(matrix))):
+        return blocks
+    lazily = Afresh(lambda: (block.mapped(matrix) for block in blocks))
+    return lazily if isinstance(blocks, Afresh) else list(lazily)
 
 
 def _centre_in_place(x: Floats, ranges: Ranges) -> Floats:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.cox.blocks import Block
-from lagmark.models.cox.sums import MAX_CANCELLATION, RunningSums, Sums, weighted_squares
-from lagmark.models.cox.tree import TreeSums
+from lagmark.models.cox.partial.blocks import Block
+from lagmark.models.cox.partial.sums import MAX_CANCELLATION, RunningSums, Sums, weighted_squares
+from lagmark.models.cox.partial.tree import TreeSums
 from lagmark.numerics.compiling import kernel
 from lagmark.numerics.newton import Point
 

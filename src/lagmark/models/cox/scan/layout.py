@@ -8,16 +8,17 @@ import numpy as np
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.intervals import Intervals, cut_follow_up
-from lagmark.cohort.steps import INACTIVE, Steps, arrivals, at_baseline, owned
-from lagmark.cohort.steps_visits import Visits, run_starts
+from lagmark.cohort.runs import owned, run_starts
+from lagmark.cohort.steps import INACTIVE, Steps, arrivals, at_baseline
+from lagmark.cohort.visits import Visits
 from lagmark.formula.hazard import HazardFormula, uses_feature
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import FEATURE, Call, Node, walk
-from lagmark.models.cox.blocks import Block, Ranges, index_rows
-from lagmark.models.cox.design import Design, Options, mapped
-from lagmark.models.cox.estimate import estimate
-from lagmark.models.cox.scan_carry import Arrivals, Timeline
-from lagmark.models.cox.scan_kernels import Events, Runs
+from lagmark.models.cox.design import Design, Options
+from lagmark.models.cox.partial.blocks import Block, Ranges, index_rows, mapped
+from lagmark.models.cox.partial.estimate import estimate
+from lagmark.models.cox.scan.carry import Arrivals, Timeline
+from lagmark.models.cox.scan.kernels import Events, Runs
 from lagmark.models.cox.source import cohort_source
 
 _STAND_IN = "any feature"
