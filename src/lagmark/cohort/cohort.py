@@ -102,7 +102,7 @@ class Cohort:
             raise LagmarkError(f"baseline_within={baseline_within!r} is negative. Give a time after the origin.")
         self.left_out_rows = follow_up.left_out() | joined.left_out
         self.left_out = (*self.left_out_rows, *assay_table.left_out)
-        self.notes = tuple(dict.fromkeys((*assay_table.notes, *rules.notes)))
+        self.notes = tuple(dict.fromkeys((*assay_table.notes, *rules.notes, *follow_up.notes)))
         self._variables = Variables(
             subject_table, kept, follow_up.ids[kept], assay_table, joined.rows, self.samples.subject, self.columns
         )

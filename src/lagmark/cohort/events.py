@@ -1,6 +1,5 @@
 """From an event column, however it is coded, to numbered causes."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Ints
+from lagmark.cohort.event_words import may_be_meant
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io.cells import MISSING_MARKS
 from lagmark.io.names import as_list, code_key
 
 SINGLE_CAUSE: tuple[str, ...] = ("event",)
+_CENSORED = "censored"  # In a dict of causes, this name lists the values that are no event.
 _MEANS_CENSORED = re.compile(r"cnsr|censor|(?<![a-z])cens(?![a-z])", re.IGNORECASE)
 
 
@@ -37,8 +38,17 @@ def event_causes(
         cause_of, causes = {"1": 1}, SINGLE_CAUSE
     else:
         cause_of, causes = _declared_causes(event_values)
-        _refuse_misspelt(str(column.name), cause_of, keys, found)
+        _refuse_doubtful(str(column.name), cause_of, keys, found)
     return np.array([cause_of.get(key, 0) for key in keys], dtype=np.int64)[codes], causes
+
+
+def censoring_notes(column: pd.Series, cause: Ints, event_values: Any) -> tuple[str, ...]:
+    """What `event_values` left as censoring, so that a value that was overlooked shows in every summary."""
+    if event_values is None or cause.all():
+        return ()
+    counts = column[cause == 0].astype(str).str.strip().value_counts().sort_index()
+    listed = first_few((f"{value[:40]} ({count:,})" for value, count in counts.items()), 12)
+    return (f"These values of '{column.name}' are taken as censoring: {listed}.",)
 
 
 def _listed(values: Any) -> str:
@@ -60,25 +70,41 @@ def _require_plain_coding(name: str, keys: list[str], found: Any) -> None:
 
 def _declared_causes(event_values: Any) -> tuple[dict[str, int], tuple[str, ...]]:
     groups = event_values if isinstance(event_values, Mapping) else {SINGLE_CAUSE[0]: event_values}
-    if not groups or not all(as_list(values) for values in groups.values()):
+    causes = [str(name) for name in groups if code_key(name) != _CENSORED]
+    if not causes or not all(as_list(values) for values in groups.values()):
         raise LagmarkError("event_values= is empty, or has a cause with no value. List the values that mean an event.")
     cause_of: dict[str, int] = {}
-    for cause, values in enumerate(groups.values(), start=1):
+    for name, values in groups.items():
+        cause = causes.index(str(name)) + 1 if str(name) in causes else 0
         for value in as_list(values):
             if cause_of.setdefault(code_key(value), cause) != cause:
                 raise LagmarkError(f"event_values= puts {value!r} under two causes. Keep it under one.")
-    return cause_of, tuple(map(str, groups))
+    return cause_of, tuple(causes)
 
 
-def _refuse_misspelt(name: str, cause_of: dict[str, int], keys: list[str], found: Any) -> None:
+def _refuse_doubtful(name: str, cause_of: dict[str, int], keys: list[str], found: Any) -> None:
     """A declared value may be absent from a small cohort, but a slip of the pen would censor real events."""
-    absent = [key for key in cause_of if key not in keys]
-    censoring = [key for key in keys if key not in cause_of]
-    misspelt = [
-        key for key in absent if not re.search(r"\d", key) and difflib.get_close_matches(key, censoring, cutoff=0.8)
-    ]
-    if misspelt or (len(absent) == len(cause_of) and len(keys) > 1):
+    events = [key for key, cause in cause_of.items() if cause]
+    unlisted = {key: value for key, value in zip(keys, found, strict=True) if key not in cause_of}
+    if 0 in cause_of.values():
+        if unlisted:
+            raise LagmarkError(
+                f"The event column '{name}' also holds {_listed(unlisted.values())}. List each under a cause or "
+                f"under '{_CENSORED}' in event_values=, or correct it."
+            )
+        return
+    near = [(key, event) for key in unlisted for event in events if may_be_meant(key, event)]
+    absent = [event for event in events if event not in keys]
+    misspelt = [event for _, event in near if event in absent]
+    if misspelt or (absent == events and len(keys) > 1):
         raise LagmarkError(
             f"event_values= names {first_few(misspelt or absent)}, but the event column '{name}' holds "
             f"{_listed(found)}. Use the values that it holds."
+        )
+    if near:
+        pairs = first_few(f"{unlisted[key]!r} beside {event!r}" for key, event in near)
+        raise LagmarkError(
+            f"The event column '{name}' holds {pairs}, which would count as censored. Correct it, or add it to "
+            f"event_values=. If it is no event, list every such value as a cause named '{_CENSORED}': "
+            f"event_values={{'event': [...], '{_CENSORED}': [...]}}."
         )

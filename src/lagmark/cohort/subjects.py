@@ -8,7 +8,7 @@ import pandas as pd
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.clock import Clock
-from lagmark.cohort.events import SINGLE_CAUSE, event_causes
+from lagmark.cohort.events import SINGLE_CAUSE, censoring_notes, event_causes
 from lagmark.cohort.exclusions import LeftOutRows, account
 from lagmark.cohort.identifiers import as_ids, require_keys
 from lagmark.cohort.tables import Table
@@ -40,6 +40,7 @@ class FollowUp:
     cause: Ints
     causes: tuple[str, ...]
     tolerance: float
+    notes: tuple[str, ...] = ()
 
     def kept_rows(self) -> Ints:
         """The rows with some follow-up, in order of id."""
@@ -77,7 +78,9 @@ def read_follow_up(table: Table, columns: Columns, event_values: Any, clock: Clo
         raise LagmarkError(f"No subject has any follow-up: '{columns.exit}' equals the entry for id {first_few(ids)}.")
     if columns.event is None:
         return FollowUp(ids, entry, exit, np.zeros(len(ids), dtype=np.int64), SINGLE_CAUSE, tolerance)
-    return FollowUp(ids, entry, exit, *event_causes(table.frame[columns.event], event_values, ids), tolerance)
+    codes = table.frame[columns.event]
+    cause, causes = event_causes(codes, event_values, ids)
+    return FollowUp(ids, entry, exit, cause, causes, tolerance, censoring_notes(codes, cause, event_values))
 
 
 def _required_times(table: Table, name: str, ids: pd.Index, clock: Clock) -> Floats:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort, Exclusion, event_causes, time_tolerance
+from lagmark.cohort.events import censoring_notes
 from lagmark.cohort.identifiers import as_ids
 from lagmark.cohort.intervals import Intervals
 from lagmark.cohort.tables import Table
@@ -117,7 +118,8 @@ def table_source(
     else:
         person, ids = _people(table, table.names.require(id, "id"))
         _refuse_overlaps(spans, person, ids, tolerance)
-    return Source(spans, causes, scope, person, ids, tolerance, id_column=id, table=table, row_labels=row_labels)
+    notes = censoring_notes(codes, cause, event_values)
+    return Source(spans, causes, scope, person, ids, tolerance, None, id, (), notes, table, row_labels)
 
 
 def _as_columns(node: Node, table: Table) -> Node:
