@@ -9,17 +9,36 @@ import click
 
 from lagmark import __version__
 from lagmark.cli.analysis import as_defaults, changes_since, read_analysis
+from lagmark.cli.choosing import compare, lag_profile
 from lagmark.cli.cohorts import audit, intervals
 from lagmark.cli.command import Command, fail
 from lagmark.cli.demo import demo
 from lagmark.cli.exits import Exit, tell
-from lagmark.cli.fitting import cox, joint
+from lagmark.cli.fitting import cox, joint, landmark
 from lagmark.cli.panels import penalized, scan
 from lagmark.cli.parameters import INPUT_FILE
+from lagmark.cli.prediction import accuracy, predict
 from lagmark.cli.simulate import simulate
 from lagmark.errors import LagmarkError, require_choice
 
-_COMMANDS = {str(each.name): each for each in (demo, cox, joint, scan, penalized, intervals, audit, simulate)}
+_COMMANDS = {
+    str(each.name): each
+    for each in (
+        demo,
+        cox,
+        joint,
+        scan,
+        penalized,
+        lag_profile,
+        compare,
+        landmark,
+        predict,
+        accuracy,
+        intervals,
+        audit,
+        simulate,
+    )
+}
 _EPILOG = """\b
 Examples:
   lagmark demo

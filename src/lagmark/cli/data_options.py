@@ -107,7 +107,3 @@ table_options = bundle(
 def data_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """All that describes a cohort. The command gets it as `data`."""
     return _files(_outcome(_cohort(_reading(function))))
-
-
-def data_options_without_outcome(function: Callable[..., Any]) -> Callable[..., Any]:
-    return _files(_cohort(_reading(function)))

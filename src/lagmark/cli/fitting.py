@@ -8,7 +8,7 @@ import lagmark as lm
 from lagmark.cli.command import command
 from lagmark.cli.data_options import data_options, table_options
 from lagmark.cli.inputs import open_cohort
-from lagmark.cli.model_options import cause_option, cox_options, fit_all, joint_options, shared_options, ties_option
+from lagmark.cli.model_options import cause_option, cox_options, fit_all, joint_options, shared_options
 from lagmark.cli.output import Run
 from lagmark.cli.parameters import DURATION, Settings, bundle, option
 from lagmark.cli.results import (
@@ -93,9 +93,9 @@ def joint(run: Run, **arguments: Any) -> None:
     "Model",
     option("--landmark", type=DURATION, required=True, help="The time at which markers are read."),
     option("--within", type=DURATION, help="How long after the landmark follow-up is cut off."),
-    ties_option,
     cause_option,
 )
+@cox_options
 @data_options
 @report_options
 @save_option

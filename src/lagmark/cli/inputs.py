@@ -49,7 +49,7 @@ def open_cox_data(run: Run, formula: str, data: Settings) -> tuple[Any, Settings
 
 def open_files(data: Settings, missing: Sequence[str] | None = None) -> Settings:
     """The options with each file that has reading options read. Other files stay paths, which may be read lazily."""
-    options = dict(data)
+    options, ids = dict(data), [data[name] for name in ("id", "key", "feature_column") if name in data]
     for file in FILES:
         given = [name for name in data if name.startswith(f"{file}_")]
         if file not in data:
@@ -58,7 +58,7 @@ def open_files(data: Settings, missing: Sequence[str] | None = None) -> Settings
             reading = {name.removeprefix(f"{file}_"): options.pop(name) for name in given}
             if "where" in reading:
                 reading["where"] = named_lists(reading["where"], f"--{file}-where")
-            options[file] = lm.read(data[file], missing=missing, **reading)
+            options[file] = lm.read(data[file], ids=ids, missing=missing, **reading)
     if any("=" in value for value in options.get("event_values", ())):
         options["event_values"] = named_lists(options["event_values"], "--event-values")
     return options

@@ -8,8 +8,7 @@ from lagmark.cli.inputs import open_cohort, open_cox_data, refuse
 from lagmark.cli.output import Run
 from lagmark.cli.parameters import DURATION, Decorator, Settings, bundle, choice, flag, option
 
-_COX = ("ties", "weights", "cluster")
-_SHARED = ("cause", "invariant")
+_COX = {"ties", "weights", "cluster"}
 
 cause_option = option("--cause", metavar="NAME", help="The one competing cause to fit.")
 ties_option = option("--ties", type=choice("efron", "breslow"), help="The method for tied event times. [efron]")
@@ -56,24 +55,22 @@ joint_options = bundle(
 )
 
 
-def either_model(default: str) -> Decorator:
-    """--model, and the options of both estimators. The command gets `options`, for `chosen_model`."""
-    chooser = bundle(
-        "options", "Model", option("--model", type=choice("cox", "joint"), default=default, help=f"[{default}]")
-    )
+def model_options(default: str, *others: str) -> Decorator:
+    """--model, and the options of all estimators. The command gets `options`, for `chosen_model`."""
+    chooser = option("--model", type=choice(default, *others), help=f"The estimator. [{default}]")
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        return chooser(shared_options(cox_options(joint_options(function))))
+        return bundle("options", "Model", chooser)(shared_options(cox_options(joint_options(function))))
 
     return decorate
 
 
-def chosen_model(options: Settings) -> tuple[str, Settings]:
-    """The estimator and its options. Those of the other estimator are refused."""
+def chosen_model(options: Settings, default: str) -> tuple[str, Settings]:
+    """The estimator and its options. Those of another estimator are refused."""
     options = dict(options)
-    model = options.pop("model")
-    foreign = options.keys() - {*_COX, *_SHARED} if model == "cox" else options.keys() & _COX
-    refuse(foreign, f"--model {model}", "Choose the other model, or leave that out.")
+    model = options.pop("model", default)
+    own = {"cox": _COX | {"cause", "invariant"}, "landmark": _COX | {"cause"}, "joint": options.keys() - _COX}[model]
+    refuse(options.keys() - own, f"--model {model}", "Choose another model, or leave that out.")
     return model, options
 
 

@@ -97,6 +97,18 @@ class Run:
             self._content[name] = frame
         self.file(f"{name}.csv", lambda path: write_table(frame, path))
 
+    def figure(self, name: str, draw: Callable[[], Any]) -> None:
+        """A picture for the folder, as `name`.png. It is drawn only if there is a folder."""
+        from lagmark.io import atomic_path
+
+        def write(path: Path) -> None:
+            with atomic_path(path) as scratch:
+                figure.savefig(scratch, dpi=150)
+
+        if self.folder is not None:
+            figure = draw()
+            self.file(f"{name}.png", write)
+
     def file(self, name: str, write: Callable[[Path], object]) -> None:
         if self.folder is not None:
             self._writers[self.path(name)] = write

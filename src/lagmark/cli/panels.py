@@ -12,7 +12,7 @@ from lagmark.cli.command import command
 from lagmark.cli.data_options import data_options, table_options
 from lagmark.cli.exits import Exit
 from lagmark.cli.inputs import open_cohort, open_cox_data
-from lagmark.cli.model_options import cause_option, chosen_model, either_model, ties_option, weights_option
+from lagmark.cli.model_options import cause_option, chosen_model, model_options, ties_option, weights_option
 from lagmark.cli.output import Run
 from lagmark.cli.parameters import DURATION, Settings, bundle, choice, flag, option
 from lagmark.cli.results import add_report, check_outputs, report_options
@@ -36,7 +36,7 @@ from lagmark.cli.results import add_report, check_outputs, report_options
     option("--n-jobs", "--jobs", type=int, metavar="N", help="How many fits run at once. [all cores]"),
 )
 @option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, to fit on its cluster.")
-@either_model("cox")
+@model_options("cox", "joint")
 @data_options
 @report_options
 def scan(
@@ -49,7 +49,7 @@ def scan(
     """
     from lagmark.scanning.cluster import connect
 
-    model, options = chosen_model(options)
+    model, options = chosen_model(options, "cox")
     check_outputs(run, page, saving={})
     checkpoint, superseded = _checkpoints(run)
     cohort = open_cohort(run, data)

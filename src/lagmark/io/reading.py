@@ -29,6 +29,7 @@ def read(
     sheet: str | int | None = None,
     where: Mapping[str, Any] | None = None,
     text: str | Sequence[str] = (),
+    ids: str | Sequence[str] = (),
     missing: Any = None,
     decimal: str | None = None,
     separator: str | None = None,
@@ -45,6 +46,7 @@ def read(
         sheet: A workbook's sheet, by name or position from 0. Needed if several have data.
         where: The rows to keep, as {column: value or list of values}; None stands for a missing cell.
         text: Columns that hold categories, however much they look like numbers.
+        ids: Columns of ids, which keep their spelling (1.10 is not 1.1), if their names do not end in "id".
         missing: Further marks that mean a missing value, such as "NDEF" or -999.
         decimal: The decimal mark, "." or ",", where the file leaves it in doubt.
         separator: The character between fields, if not a comma, semicolon, tab or bar.
@@ -52,9 +54,8 @@ def read(
         encoding: The encoding, if not UTF-8, UTF-16 or Windows-1252.
     """
     rules = CellRules(tuple(map(str, as_list(missing))))
-    options = ReadOptions(
-        sheet, tuple(as_list(text)), (), rules, decimal, separator, skip, encoding, tuple(where or ())
-    )
+    columns = tuple(as_list(text)), tuple(as_list(ids))
+    options = ReadOptions(sheet, *columns, rules, decimal, separator, skip, encoding, tuple(where or ()))
     file = as_path(path)
     if file is None:
         raise LagmarkError(f"read() takes the path of a file, not a {type(path).__name__}.")

@@ -14,7 +14,7 @@ from lagmark.errors import LagmarkError, first_few
 from lagmark.prediction.censoring import Outcomes
 from lagmark.prediction.metrics import Metric, observed_risk, score
 from lagmark.prediction.predictor import Predictor
-from lagmark.prediction.request import LAST_VISIT, Times, read_fixed_landmarks, read_within
+from lagmark.prediction.request import Times, is_personal, read_fixed_landmarks, read_within
 from lagmark.prediction.validation import Validation
 
 _MOST_GROUPS = 10
@@ -118,7 +118,7 @@ def assess(
 
 
 def _landmarks(predictor: Predictor, cohort: Cohort, given: Times | None) -> Floats:
-    if isinstance(given, str) and (given == LAST_VISIT or given in cohort.column_names):
+    if is_personal(given, cohort):
         raise LagmarkError(
             f"Accuracy needs the same landmark for everyone, not '{given}': a time such as the last visit depends on "
             "the outcome, and so gives it away."

@@ -24,8 +24,8 @@ class Outcomes:
         # The number of censoring times at which a subject was still open to censoring, and came through.
         self._passed = np.where(beyond, len(times), np.searchsorted(times, exit))
         lost = np.bincount(self._passed[self._censored], minlength=len(times))
-        self._exposed = self._beyond_each(np.ones(self.size), len(times)) + lost
-        self._rate = lost / self._exposed
+        self._through = self._beyond_each(np.ones(self.size), len(times))
+        self._rate = lost / (self._through + lost)
         uncensored = np.append(1.0, np.cumprod(1 - self._rate))
         self.weight = np.divide(1.0, uncensored[self._passed], out=np.zeros(self.size), where=~self._censored)
         self.followed = bool(beyond.any())
@@ -38,7 +38,7 @@ class Outcomes:
     def mean(self, values: Floats) -> tuple[float, Floats]:
         """The weighted mean, and each subject's influence on it, which allows for G being estimated."""
         terms = self.weight * values
-        carried = self._beyond_each(terms, len(self._rate)) / self._exposed
+        carried = self._beyond_each(terms, len(self._rate)) / np.maximum(self._through, 1)
         compensator = np.append(0.0, np.cumsum(carried * self._rate))[self._passed + self._censored]
         correction = np.append(carried, 0.0)[self._passed] * self._censored - compensator
         return float(terms.mean()), terms - terms.mean() + correction

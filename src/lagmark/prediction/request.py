@@ -46,12 +46,15 @@ def read_fixed_landmarks(given: Times | None, time_unit: str | None, origin: flo
     return np.maximum(times, origin)
 
 
+def is_personal(given: Times | None, cohort: Cohort) -> bool:
+    """Whether a landmark is a name, for a time of each subject's own, and not a duration."""
+    return isinstance(given, str) and (given in cohort.column_names or not given.strip().lstrip("+-.")[:1].isdigit())
+
+
 def read_landmarks(given: Times | None, cohort: Cohort, origin: float) -> Floats:
     """(subjects, landmarks); NaN where a column gives none."""
-    if isinstance(given, str) and not given.strip().lstrip("+-.")[:1].isdigit():
-        return _named_landmark(given, cohort, origin)[:, None]
-    if isinstance(given, str) and given in cohort.column_names:
-        return _from_column(given, cohort)[:, None]
+    if is_personal(given, cohort):
+        return _named_landmark(str(given), cohort, origin)[:, None]
     if hasattr(given, "iloc"):
         raise LagmarkError(
             "landmark= is a pandas column. For a landmark of each subject's own, put it in the subject table and "

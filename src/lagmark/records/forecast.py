@@ -10,8 +10,8 @@ import numpy as np
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.intervals import Intervals, cut_follow_up
+from lagmark.cohort.runs import run_starts, spans
 from lagmark.cohort.steps import Steps
-from lagmark.cohort.steps_visits import run_starts, spans
 from lagmark.records.result import Result
 
 

@@ -1,7 +1,10 @@
 """A fit's finding in plain words."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from lagmark.errors import LagmarkError
 from lagmark.formula.links import LINK_PARAMETERS
 from lagmark.formula.parser import bind, parse
 from lagmark.formula.syntax import Call, Literal, Node, label
@@ -38,7 +41,9 @@ def finding(result: Result) -> list[str]:
 
 def in_words(term: str, time_unit: str | None) -> str:
     """ "the level of bili 1 year earlier" for value(bili, lag=1). A term that is not one link stays as written."""
-    node = parse(term) if term.startswith(tuple(f"{kind}(" for kind in LINK_PARAMETERS)) else None
+    node = None
+    with suppress(LagmarkError):  # Names of terms leave the backticks off bare columns.
+        node = parse(term)
     if not isinstance(node, Call) or node.function not in LINK_PARAMETERS:
         return f"the term {term}"
     bound = bind(node, LINK_PARAMETERS[node.function])
