@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "audit": "lagmark.cohort.auditing",
     "Cohort": "lagmark.cohort",
+    "compare": "lagmark.api.compare",
     "cox": "lagmark.api.cox",
     "joint": "lagmark.api.joint",
     "landmark_cox": "lagmark.api.predict_landmark",
@@ -27,6 +28,7 @@ __all__ = [
     "LagmarkError",
     "assays",
     "audit",
+    "compare",
     "cox",
     "datasets",
     "joint",
@@ -40,6 +42,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from lagmark import assays, datasets
+    from lagmark.api.compare import compare
     from lagmark.api.cox import cox
     from lagmark.api.joint import joint
     from lagmark.api.penalized import penalized_cox

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -102,11 +103,14 @@ class Fit:
         """The estimates, the conventions behind them and what was left out, as text that a notebook shows as HTML."""
         return summarise(self.result, include_ids)
 
-    def report(self, path: str | os.PathLike[str], include_ids: bool = False) -> Path:
-        """Write one self-contained HTML page. It shows no id and no single subject's data unless `include_ids`."""
+    def report(self, path: str | os.PathLike[str], include_ids: bool = False, profile: Any = None) -> Path:
+        """Write one self-contained HTML page. It shows no id and no single subject's data unless `include_ids`.
+
+        `profile` is a result of `lag_profile` to show in place of the default one.
+        """
         from lagmark.report.fit import write_fit_report
 
-        return write_fit_report(self, path, include_ids)
+        return write_fit_report(self, path, include_ids, profile)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -2,33 +2,13 @@
 
 from collections.abc import Sequence
 
-from lagmark.api.fit import Fit
-from lagmark.api.predict_joint import JointPredicts
+from lagmark.api.joint_fit import JointFit
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError
 from lagmark.io.names import as_list
 from lagmark.models.joint.fit import FittedJoint, marker_columns, markers_for, read_formula
-from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.options import read_options
 from lagmark.numerics.cores import allocated_cores, check_n_jobs, worker_count
-
-
-class JointFit(JointPredicts, Fit):
-    """A fitted joint model."""
-
-    def __init__(self, fitted: FittedJoint) -> None:
-        super().__init__(fitted.result)
-        self.fitted = fitted
-
-    @property
-    def cohort(self) -> Cohort:
-        """The cohort that was fitted."""
-        return self.fitted.cohort
-
-    @property
-    def model(self) -> JointModel:
-        """The model without its data."""
-        return self.fitted.model
 
 
 def joint(

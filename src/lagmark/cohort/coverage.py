@@ -1,11 +1,11 @@
 """How near the times that a lagged link reads lie to a subject's samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from lagmark.arrays import Floats, Ints
+from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.steps import NO_VALUE, Steps
 from lagmark.cohort.steps_visits import run_starts
 
@@ -14,12 +14,16 @@ MUCH_EXTRAPOLATION = 0.3  # The share of thinly supported events at which a summ
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
-    """One marker's sampling times, in order of subject and time. `origin` is each subject's."""
+    """One marker's sampling times, in order of subject and time. `origin` is each subject's.
+
+    With `looks_back`, a later sample says nothing of an earlier time, as when the last result is carried forward.
+    """
 
     subject: Ints
     time: Floats
     origin: Floats
     tolerance: float
+    looks_back: bool = False
 
     @cached_property
     def usual_gap(self) -> float:
@@ -32,7 +36,7 @@ class Coverage:
         chosen = np.zeros(len(self.origin), dtype=bool)
         chosen[subjects] = True
         kept = chosen[self.subject]
-        return Coverage(self.subject[kept], self.time[kept], self.origin, self.tolerance)
+        return replace(self, subject=self.subject[kept], time=self.time[kept])
 
     def neighbours(self, subject: Ints, time: Floats) -> tuple[Floats, Floats]:
         """The time since the subject's last sample and until the next; infinite where there is none."""
@@ -46,7 +50,8 @@ class Coverage:
 
         Looking only at earlier samples keeps the choice of follow-up independent of what happens at t.
         """
-        opens = np.maximum(self.time + max(lag - gap, 0.0), self.origin[self.subject] + lag)
+        wait = lag if self.looks_back else max(lag - gap, 0.0)
+        opens = np.maximum(self.time + wait, self.origin[self.subject] + lag)
         closes = self.time + lag + gap
         subject, opens, closes = (each[closes > opens] for each in (self.subject, opens, closes))
         first = run_starts(subject)
@@ -56,6 +61,6 @@ class Coverage:
         visit = np.tile([0, NO_VALUE], np.count_nonzero(first))
         return Steps(np.repeat(subject[first], 2), start, visit, len(self.origin), self.tolerance)
 
-    def thin(self, subject: Ints, time: Floats, lag: float, gap: float) -> np.ndarray:
+    def thin(self, subject: Ints, time: Floats, lag: float, gap: float) -> Flags:
         """Which of these times are outside the supported follow-up."""
         return self.supported(lag, gap).visit_at(subject, time) == NO_VALUE

@@ -1,19 +1,38 @@
-"""What lag profiles and scans need of an estimator."""
+"""What the study of lags and scans need of an estimator."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
-from lagmark.arrays import Floats
+from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
+from lagmark.cohort.coverage import Coverage
+from lagmark.cohort.steps import Steps
 from lagmark.formula.hazard import HazardFormula
+from lagmark.formula.links import Link
 from lagmark.records.result import Result
 
 _NAN = float("nan")
 
 
+class SubjectTerms(NamedTuple):
+    """The log hazard less the baseline, for n subjects each at a time: `x` (n, effects) and the offset.
+
+    `x` follows `result.effects`, and is NaN where a term has no value. A latent link is at its posterior mean, and
+    `latent_variance` (n, causes) is what that leaves unknown of each cause's log hazard.
+    """
+
+    x: Floats
+    offset: Floats
+    stratum: Ints
+    latent_variance: Floats
+
+
 class Fitted(Protocol):
-    """A model fitted to a cohort."""
+    """A fitted model with its data. Subjects are places in `cohort`, which is None for a ready-made table."""
+
+    @property
+    def cohort(self) -> Cohort | None: ...
 
     @property
     def result(self) -> Result: ...
@@ -26,6 +45,26 @@ class Fitted(Protocol):
 
         Only follow-up that the formulas in `alongside` can use too is kept, so that all the likelihoods compare.
         """
+
+    def refit_within(self, follow_up: Sequence[Steps]) -> Self:
+        """The same model on only the follow-up where all these steps have a value."""
+
+    def events(self) -> tuple[Ints, Floats]:
+        """The subject and the time of each event that the fit used."""
+
+    def coverage(self, link: Link) -> Coverage:
+        """The samples that inform a link."""
+
+    def latent_sd(self, link: Link, subject: Ints, time: Floats) -> Floats:
+        """The posterior standard deviation of the link's marker at these times; NaN if nothing is latent."""
+
+    def terms_at(self, subject: Ints, time: Floats) -> SubjectTerms: ...
+
+    def time_breaks(self) -> tuple[float, float, Sequence[float]]:
+        """The first and last event time, and the times at which a function of time in the hazard may jump."""
+
+    def time_profiles(self, time: Floats) -> list[tuple[str, Floats | None]]:
+        """For each of `result.effects`, its name without functions of time, and their product if it has any."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +88,10 @@ class FeatureFit:
 
 class Scanner(Protocol):
     """A model prepared once for many features. It pickles without feature values, and threads may share it."""
+
+    @property
+    def block_size(self) -> int:
+        """How many features it takes best at once."""
 
     @property
     def conventions(self) -> dict[str, str]: ...

@@ -77,6 +77,8 @@ class Result:
     tests: tuple[ChiSquare, ...] = ()
     left_out: tuple[Exclusion, ...] = ()
     notes: tuple[str, ...] = ()
+    robust: bool = False  # whether `vcov` is a sandwich, so that likelihood ratios lose their χ² reference
+    penalised: bool = False
 
     @property
     def aic(self) -> float:

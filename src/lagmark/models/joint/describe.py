@@ -1,17 +1,20 @@
 """A solution as the frozen result that users see."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from lagmark.arrays import Floats
 from lagmark.cohort.coverage import MUCH_EXTRAPOLATION, Coverage
 from lagmark.cohort.exclusions import Exclusion, first_ids
 from lagmark.cohort.fingerprints import content_hash
+from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.covariance import structure_name
 from lagmark.models.joint.design import Design
 from lagmark.models.joint.effects import HazardColumn
-from lagmark.models.joint.natural import baseline_parameters, hazard_transform, marker_parameters, random_rank
+from lagmark.models.joint.natural import baseline_parameters, hazard_parameters, marker_parameters, random_rank
 from lagmark.models.joint.problem import Problem, Solution
 from lagmark.models.joint.study import Study
 from lagmark.models.joint.wording import conventions
@@ -20,15 +23,29 @@ from lagmark.records.result import ChiSquare, Effect, Result
 SD_OF = "the latent link between subjects, at the event times"
 
 
-def describe(problem: Problem, solution: Solution, with_test: bool = True) -> Result:
-    design, study, first = problem.design, problem.design.study, solution.side.layout.size
-    transform = hazard_transform(problem, solution)
-    estimate, vcov = transform @ solution.theta[first:], transform @ solution.vcov[first:, first:] @ transform.T
-    slots, effects = zip(*reported_effects(problem, solution), strict=True)
+def describe(problem: Problem, solution: Solution) -> Result:
+    design, study = problem.design, problem.design.study
     stated = conventions(design, [design.formula])
     if len(study.trajectories) > 1:
         stated["Random effects"] = f"The random effects are {structure_name(solution.side.layout)}."
-    tested = with_test and not study.options.ridge
+    return replace(
+        describe_briefly(problem, solution),
+        n_samples=_count_samples(study),
+        data_key=_data_key(design),
+        conventions=stated,
+        markers=tuple(trajectory.formula.text for trajectory in study.trajectories),
+        parameters=(*marker_parameters(solution), *baseline_parameters(problem, solution)),
+        tests=tuple(_tests(problem, solution)),
+        left_out=(*study.left_out, *_unsampled(study), *_follow_up_left_out(design)),
+        notes=(*study.cohort.notes, *fit_notes(solution), *_baseline_notes(design), *_extrapolation_notes(design)),
+    )
+
+
+def describe_briefly(problem: Problem, solution: Solution) -> Result:
+    """The hazard's effects and the likelihood, which is all that a refit is asked for."""
+    design, study = problem.design, problem.design.study
+    estimate, vcov = hazard_parameters(problem, solution)
+    slots, effects = zip(*reported_effects(problem, solution), strict=True)
     return Result(
         estimator="joint",
         formula=design.formula.text,
@@ -41,20 +58,18 @@ def describe(problem: Problem, solution: Solution, with_test: bool = True) -> Re
         iterations=solution.passes,
         n_subjects=study.cohort.n_subjects,
         n_events=int(np.count_nonzero(design.cause)),
-        n_samples=_count_samples(study),
-        data_key=_data_key(design),
-        conventions=stated,
+        n_samples=0,
+        data_key="",
+        conventions={},
         time_unit=study.cohort.time_unit,
-        markers=tuple(trajectory.formula.text for trajectory in study.trajectories),
-        parameters=(*marker_parameters(solution), *baseline_parameters(problem, estimate, vcov)),
-        tests=(
-            ChiSquare("Likelihood ratio, no association", problem.association_chisq(solution), problem.n_associations),
-        )
-        if tested
-        else (),
-        left_out=(*study.left_out, *_unsampled(study), *_follow_up_left_out(design)),
-        notes=(*study.cohort.notes, *fit_notes(solution), *_baseline_notes(design), *_extrapolation_notes(design)),
+        robust=study.options.robust,
+        penalised=study.options.ridge > 0,
     )
+
+
+def _tests(problem: Problem, solution: Solution) -> Iterator[ChiSquare]:
+    if not problem.design.study.options.ridge:
+        yield ChiSquare("Likelihood ratio, no association", problem.association_chisq(solution), problem.n_associations)
 
 
 def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int, Effect]]:
@@ -101,8 +116,8 @@ def _baseline_notes(design: Design) -> Iterator[str]:
         yield f"The knots at {', '.join(late)} are past the end of follow-up, and have no effect."
 
 
-def marker_coverage(study: Study, marker: int) -> Coverage:
-    cohort, rows = study.cohort, study.trajectories[marker].rows
+def marker_coverage(study: Study, link: Link) -> Coverage:
+    cohort, rows = study.cohort, study.trajectories[study.marker_index(link.marker)].rows
     origin = np.full(cohort.n_subjects, study.origin)
     return Coverage(cohort.samples.subject[rows], cohort.samples.time[rows], origin, cohort.tolerance)
 
@@ -112,7 +127,7 @@ def _extrapolation_notes(design: Design) -> Iterator[str]:
     shares = {}
     for link in design.readers:
         if link.kind in ("value", "slope"):
-            coverage = marker_coverage(study, study.marker_index(link.marker)).of_subjects(subject)
+            coverage = marker_coverage(study, link).of_subjects(subject)
             active = time >= study.origin + link.lag if link.early == "zero" else slice(None)
             shares[label(link.written)] = coverage.thin(subject, time, link.lag, coverage.usual_gap)[active].mean()
     if shares and shares[worst := max(shares, key=shares.__getitem__)] > MUCH_EXTRAPOLATION:
@@ -141,8 +156,8 @@ def _unsampled(study: Study) -> Iterator[Exclusion]:
 def _follow_up_left_out(design: Design) -> Iterator[Exclusion]:
     cohort = design.study.cohort
 
-    def person_time_before(time: object) -> float:
-        return float((np.clip(time, cohort.entry, cohort.exit) - cohort.entry).sum())  # type: ignore[call-overload]
+    def person_time_before(time: Floats | float) -> float:
+        return float((np.clip(time, cohort.entry, cohort.exit) - cohort.entry).sum())
 
     if lost := person_time_before(design.opens):
         yield Exclusion("person-time", lost, "before an observed() term has a value")

@@ -1,5 +1,6 @@
 """The hazard of a joint model on a study: its columns, baselines and the follow-up that counts."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -23,11 +24,11 @@ class Design:
     """The hazard's parameters are, for each cause in turn, the `associations`; then likewise the `linear` columns
     (covariates, offsets, and the associations' constant twins); then the baselines by stratum and cause.
 
-    Inside, a column is (natural − `centres`) / `scales`. `only_within` leaves out follow-up where it has no value.
+    Inside, a column is (natural − `centres`) / `scales`. `only_within` leaves out follow-up where one has no value.
     """
 
     def __init__(
-        self, study: Study, formula: HazardFormula, learnt: Learnt | None = None, only_within: Steps | None = None
+        self, study: Study, formula: HazardFormula, learnt: Learnt | None = None, only_within: Sequence[Steps] = ()
     ) -> None:
         self.study, self.formula, self.learnt = study, formula, dict(learnt or {})
         self.readers = {
@@ -47,7 +48,7 @@ class Design:
         self.twins = {index: twin for index, column in enumerate(self.associations) if (twin := constant_twin(column))}
         self.linear = [*self.covariates, *self.offsets, *self.twins.values()]
         self._windows = [factor.known for factor in self.timed_factors if factor.known is not None]
-        self._windows += [] if only_within is None else [only_within]
+        self._windows += only_within
         if "baselines" not in self.learnt:
             formula.check_lags(study.end - study.origin)
             self.learnt["baselines"] = [[each.stored() for each in row] for row in self._learn_baselines()]
@@ -72,6 +73,13 @@ class Design:
         if column < count:
             return cause * count + column
         return self.n_causes * count + cause * len(self.linear) + column - count
+
+    def column_of(self, slot: int) -> int:
+        """The inverse of `slot`."""
+        count = len(self.associations)
+        return (
+            slot % count if slot < self.n_causes * count else count + (slot - self.n_causes * count) % len(self.linear)
+        )
 
     def twin_column(self, association: int) -> int:
         return len(self.columns) - len(self.twins) + list(self.twins).index(association)
@@ -214,7 +222,7 @@ def _root_mean_square(values: Floats | float) -> float:
 def _active_moments(readings: Floats, column: HazardColumn) -> Floats:
     active = readings.any(axis=0)
     if active.any():
-        return readings @ readings.T / np.count_nonzero(active)  # type: ignore[no-any-return]
+        return readings @ readings.T / np.count_nonzero(active)
     if column.link and column.link.kind in ("slope", "change") and not column.link.lag:
         reason = "has no random slope, so it is the same for everyone. Give the marker (time | id)"
     else:

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
+from lagmark.arrays import Floats
 from lagmark.errors import LagmarkError
 from lagmark.formula.hazard import HazardFormula, Term, term_name
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label, render
-from lagmark.models.joint.factors import FactorMaker, Pick, Product, products
+from lagmark.models.joint.factors import FactorMaker, Pick, Product, TimedValues, products
 
 
 class TimeKey(NamedTuple):
@@ -36,6 +39,13 @@ class HazardColumn:
 
     def time_key(self, shape: int = 0) -> TimeKey:
         return TimeKey(self.link, self.component, shape, self.others.part("timed"))
+
+    def time_profile(self, time: Floats) -> tuple[str, Floats | None]:
+        """Its name without the functions of time that all subjects share, and their product if there are any."""
+        clocks = [pick for pick in self.others.part("timed") if pick.factor.own_kinks is None]
+        names = [pick.factor.columns.names[pick.column] for pick in self.others.picks if pick not in clocks]
+        name = ":".join(sorted([*names, *([self.link.names[self.component]] if self.link else [])]))
+        return name, np.asarray(TimedValues(time, np.zeros(len(time), dtype=np.int64))(clocks)) if clocks else None
 
     @property
     def centred(self) -> bool:

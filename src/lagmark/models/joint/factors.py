@@ -124,7 +124,7 @@ class FactorMaker:
     def _observed(self, link: Link, every_level: bool) -> Factor:
         visits = Visits(self.cohort)
         columns = evaluate(link.marker, visit_scope(visits), self.learnt, every_level)
-        steps = marker_steps(visits, ~np.isnan(columns.values).any(axis=0), link.lag)
+        steps = marker_steps(visits, ~np.isnan(columns.values.sum(axis=0)), link.lag)
         padded = np.pad(columns.values, ((0, 0), (0, 1)))  # NO_VALUE is −1, and that time is not at risk.
         names = link.names if len(columns.names) == 1 else tuple(f"{link.names[0]}{_level(n)}" for n in columns.names)
         return Factor(

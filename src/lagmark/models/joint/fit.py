@@ -1,36 +1,41 @@
 """A joint model fitted to a cohort."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from lagmark.arrays import Floats
+from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
+from lagmark.cohort.coverage import Coverage
 from lagmark.cohort.steps import Steps
 from lagmark.errors import LagmarkError
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
+from lagmark.formula.links import Link
 from lagmark.formula.parser import parse
 from lagmark.formula.syntax import FEATURE, columns_in, mentions, render, with_feature
-from lagmark.models.joint.describe import describe
+from lagmark.models.joint.describe import describe, describe_briefly, marker_coverage, reported_effects
 from lagmark.models.joint.design import Design
+from lagmark.models.joint.diagnostics.hazard import Hazard
+from lagmark.models.joint.diagnostics.subjects import Posterior
 from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.options import JointOptions
 from lagmark.models.joint.problem import Problem, Solution
 from lagmark.models.joint.study import Study
+from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import Result
 
 
 @dataclass(frozen=True, eq=False)
 class FittedJoint:
-    """`cohort` is as the user gave it. `trend` is how θ changed with the lags on the way to this fit."""
+    """`given` is the cohort as the user gave it. `path` holds θ by total lag, from the refits that led here."""
 
-    cohort: Cohort
+    given: Cohort
     problem: Problem
     solution: Solution
     result: Result
-    trend: Floats | None = None
+    path: Mapping[float, Floats] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, formula: HazardFormula, cohort: Cohort, options: JointOptions, threads: int) -> "FittedJoint":
@@ -40,8 +45,8 @@ class FittedJoint:
         return cls._finished(cohort, problem, solution)
 
     @classmethod
-    def _finished(cls, cohort: Cohort, problem: Problem, solution: Solution, with_test: bool = True) -> "FittedJoint":
-        result = describe(problem, solution, with_test)
+    def _finished(cls, cohort: Cohort, problem: Problem, solution: Solution, in_full: bool = True) -> "FittedJoint":
+        result = describe(problem, solution) if in_full else describe_briefly(problem, solution)
         problem.schedule.release()
         return cls(cohort, problem, solution, result)
 
@@ -49,26 +54,36 @@ class FittedJoint:
     def formula(self) -> HazardFormula:
         return self.problem.design.formula
 
+    @property
+    def cohort(self) -> Cohort:
+        """The subjects that the fit used."""
+        return self.problem.design.study.cohort
+
     @cached_property
     def model(self) -> JointModel:
         return JointModel.of(self.problem.design, self.solution)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return Posterior.of(self.problem, self.solution)
+
+    @cached_property
+    def hazard(self) -> Hazard:
+        return Hazard(self.problem, self.solution)
 
     def refit(self, formula: HazardFormula, *, alongside: Sequence[HazardFormula] = ()) -> "FittedJoint":
         """A lag never changes whose follow-up a joint model uses, so `alongside` asks for nothing more."""
         old, side, level = self.problem, self.solution.side, self.solution.level
         kept = {name: old.design.learnt[name] for name in ("centres", "scales")}
         problem = Problem(Design(old.design.study, formula, kept), old.threads, level)
-        shift = sum(link.lag for link in formula.links) - sum(link.lag for link in self.formula.links)
         if problem.design.baselines == old.design.baselines and np.array_equal(problem.null.free, old.null.free):
-            start = self.solution.theta if self.trend is None else self.solution.theta + shift * self.trend
-            solution = problem.solve(side, start, quick_level=level)
+            path = {**self.path, _total_lag(self.formula): self.solution.theta}
+            solution = problem.solve(side, _foretold(path, _total_lag(formula)), quick_level=level)
             if solution.converged:
-                trend = (solution.theta - self.solution.theta) / shift if shift else None
-                return replace(self._finished(self.cohort, problem, solution, with_test=False), trend=trend)
+                return replace(self._finished(self.given, problem, solution, in_full=False), path=path)
         return self._solved_afresh(Design(old.design.study, formula))
 
-    def refit_within(self, follow_up: Steps) -> "FittedJoint":
-        """The same model on only the follow-up where these steps have a value."""
+    def refit_within(self, follow_up: Sequence[Steps]) -> "FittedJoint":
         return self._solved_afresh(Design(self.problem.design.study, self.formula, only_within=follow_up))
 
     def refit_on(self, cohort: Cohort) -> "FittedJoint":
@@ -78,7 +93,55 @@ class FittedJoint:
 
     def _solved_afresh(self, design: Design) -> "FittedJoint":
         problem = Problem(design, self.problem.threads)
-        return self._finished(self.cohort, problem, problem.solve(self.solution.side), with_test=False)
+        return self._finished(self.given, problem, problem.solve(self.solution.side), in_full=False)
+
+    def events(self) -> tuple[Ints, Floats]:
+        subject = np.flatnonzero(self.problem.design.cause)
+        return subject, self.cohort.exit[subject]
+
+    def coverage(self, link: Link) -> Coverage:
+        return marker_coverage(self.problem.design.study, _latent(link))
+
+    def latent_sd(self, link: Link, subject: Ints, time: Floats) -> Floats:
+        return self.posterior.latent(self.problem.design.study.marker_index(link.marker), subject, time)[2]
+
+    def terms_at(self, subject: Ints, time: Floats) -> SubjectTerms:
+        design = self.problem.design
+        values, variance = self.hazard.columns(self.posterior, subject, time)
+        values[~design.at_risk(time, subject)] = np.nan
+        offset = values[:, [column.offset for column in design.columns]].sum(axis=1)
+        return SubjectTerms(values[:, self._effect_columns], offset, design.study.stratum[subject], variance)
+
+    def time_breaks(self) -> tuple[float, float, Sequence[float]]:
+        time = self.events()[1]
+        return float(time.min()), float(time.max()), self.problem.design.kinks().tolist()
+
+    def time_profiles(self, time: Floats) -> list[tuple[str, Floats | None]]:
+        return [self.problem.design.columns[index].time_profile(time) for index in self._effect_columns]
+
+    @cached_property
+    def _effect_columns(self) -> list[int]:
+        return [self.problem.design.column_of(slot) for slot, _ in reported_effects(self.problem, self.solution)]
+
+
+def _latent(link: Link) -> Link:
+    if link.kind == "observed":
+        raise LagmarkError(f"{link.name} reads no trajectory. Name a link that does.")
+    return link
+
+
+def _total_lag(formula: HazardFormula) -> float:
+    return sum(link.lag for link in formula.links)
+
+
+def _foretold(path: Mapping[float, Floats], lag: float) -> Floats:
+    """θ at a new lag, by the polynomial through up to three nearby fits that are not crowded together."""
+    near: list[float] = []
+    for known in sorted(path, key=lambda known: abs(known - lag)):
+        if len(near) < 3 and all(abs(known - other) > 0.25 * abs(known - lag) for other in near):
+            near.append(known)
+    weights = [np.prod([(lag - other) / (known - other) for other in near if other != known]) for known in near]
+    return np.array(weights) @ np.array([path[known] for known in near])
 
 
 def read_formula(text: str, cohort: Cohort) -> HazardFormula:

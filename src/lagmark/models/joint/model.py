@@ -75,7 +75,10 @@ class JointModel:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "JointModel":
-        options = {name: tuple(value) if isinstance(value, list) else value for name, value in state["options"].items()}
-        layout = {name: tuple(map(tuple, pairs)) for name, pairs in state["layout"].items()}
-        arrays = {name: np.array(state[name], dtype=float) for name in ("theta", "vcov")}
-        return cls(**state | arrays | {"options": JointOptions(**options), "layout": Layout(**layout)})
+        options: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in state["options"].items()
+        }
+        layout = Layout(**{name: tuple(map(tuple, pairs)) for name, pairs in state["layout"].items()})
+        parts: dict[str, Any] = {name: np.array(state[name], dtype=float) for name in ("theta", "vcov")}
+        parts |= {"options": JointOptions(**options), "layout": layout}
+        return cls(**state | parts)

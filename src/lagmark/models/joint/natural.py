@@ -12,8 +12,13 @@ from lagmark.records.result import Parameter
 _SINGULAR = 1e-5  # An eigenvalue of the whitened D, on the scale on which the marker's variance is 1
 
 
-def hazard_transform(problem: Problem, solution: Solution) -> Floats:
-    """The matrix from the hazard's part of θ to coefficients for uncentred markers and covariates."""
+def hazard_parameters(problem: Problem, solution: Solution) -> tuple[Floats, Floats]:
+    """The hazard's part of θ as coefficients for uncentred markers and covariates, and their covariance."""
+    first, transform = solution.side.layout.size, _hazard_transform(problem, solution)
+    return transform @ solution.theta[first:], transform @ solution.vcov[first:, first:] @ transform.T
+
+
+def _hazard_transform(problem: Problem, solution: Solution) -> Floats:
     design, markers = problem.design, solution.side.markers
     transform = np.eye(design.size)
     for twin, alpha, ratio in problem.twin_ratios(markers):
@@ -33,8 +38,9 @@ def hazard_transform(problem: Problem, solution: Solution) -> Floats:
     return transform
 
 
-def baseline_parameters(problem: Problem, estimate: Floats, vcov: Floats) -> Iterator[Parameter]:
-    """From natural hazard parameters; the baseline is for covariates and markers at 0."""
+def baseline_parameters(problem: Problem, solution: Solution) -> Iterator[Parameter]:
+    """For covariates and markers at 0."""
+    estimate, vcov = hazard_parameters(problem, solution)
     design, study = problem.design, problem.design.study
     for stratum, row in enumerate(design.baselines):
         for cause, baseline in enumerate(row):

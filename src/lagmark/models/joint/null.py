@@ -52,7 +52,7 @@ class NullHazard:
                     "baseline hazard, so its effect cannot be estimated. Leave it out.",
                     "collinear",
                 )
-            self.spanned[int(order[place])] = np.bincount(order, weights, design.size)
+            self.spanned[int(order[place])] = np.bincount(order, weights, design.size).astype(float)
         self.free = np.sort(order[found.kept])
         self.literal = [int(slot) for slot in passive if slot not in self.spanned]
         self._peaks: dict[int, float] = {}
@@ -106,11 +106,11 @@ class NullHazard:
 
 
 def describe_slot(design: Design, slot: int) -> str:
-    for cause, cause_name in enumerate(design.study.causes):
-        for index, column in enumerate(design.columns):
-            if design.slot(cause, index) == slot:
-                return f"{cause_name}: {column.name}" if design.n_causes > 1 else column.name
-    return "the baseline hazard"
+    if slot >= design.n_shared:
+        return "the baseline hazard"
+    index = design.column_of(slot)
+    cause = [design.slot(cause, index) for cause in range(design.n_causes)].index(slot)
+    return f"{design.study.causes[cause]}: " * (design.n_causes > 1) + design.columns[index].name
 
 
 def refuse_runaway(design: Design, slots: Ints, found: Optimum) -> None:

@@ -34,7 +34,7 @@ class Reader:
         read = getattr(self, f"_{self.link.kind}")(np.maximum(time - self.link.lag, self.origin), subject)
         if self.link.early == "zero":
             read = read * (time >= self.origin + self.link.lag - self.tolerance)
-        return read[None]  # type: ignore[no-any-return]
+        return read[None]
 
     def delays(self) -> Floats:
         """The delays at which a kink of the trajectory, or the origin, shows in the link."""
@@ -78,7 +78,7 @@ class Reader:
         shares = np.clip((kinks - start) / np.maximum(length, 1e-300 + self.tolerance), 0, 1)
         edges = np.vstack([np.zeros_like(time), shares, np.ones_like(time)])
         nodes, weights = panel_nodes(edges[:-1], edges[1:], _POINTS)
-        return np.einsum("gjkn,jkn->gn", self._value(start + nodes * length, subject), weights)  # type: ignore[no-any-return]
+        return np.einsum("gjkn,jkn->gn", self._value(start + nodes * length, subject), weights)
 
     def _weighted(self, time: Floats, subject: Ints) -> Floats:
         link = self.link
@@ -89,4 +89,4 @@ class Reader:
         if link.early == "zero":
             weights = weights * (time - delay >= self.origin)
         shapes = self._value(np.maximum(time - delay, self.origin), subject)
-        return np.einsum("djkn,gjkn->dgn", link.weight_basis(delay) * weights, shapes)  # type: ignore[no-any-return]
+        return np.einsum("djkn,gjkn->dgn", link.weight_basis(delay) * weights, shapes)

@@ -130,10 +130,10 @@ class JointScanner:
             return _refused(fault)
         first, mixed = scanned[0], side.mixed[problem.marker_of(scanned[0])]
         slot, unit = side.layout.size + design.slot(0, first), design.scales[first] * mixed.marker.scale
-        counts = {"n_samples": mixed.n_samples, "n_subjects": design.study.cohort.n_subjects}
+        counts: dict[str, Any] = {"n_samples": mixed.n_samples, "n_subjects": design.study.cohort.n_subjects}
         counts["n_events"] = int(np.count_nonzero(design.cause))
         if not solution.converged:
-            return FeatureFit("not_converged", "the fit or its quadrature did not settle", **counts)  # type: ignore[arg-type]
+            return FeatureFit("not_converged", "the fit or its quadrature did not settle", **counts)
         return FeatureFit(
             "ok",
             " ".join(fit_notes(solution)),

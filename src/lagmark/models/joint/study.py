@@ -75,7 +75,7 @@ class Study:
     def _add_marker(self, marker: MarkerFormula, learnt: Learnt, fitting: bool) -> None:
         name, cohort = label(marker.response), self.cohort
         if mentions(marker.response, FEATURE):
-            values = np.zeros(len(cohort.samples))
+            values: Floats = np.zeros(len(cohort.samples))
         else:
             values = response_values(marker.response, cohort, learnt["response"])
         washout = self.options.washout if fitting else 0.0

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort.steps_visits import spans
@@ -37,7 +38,7 @@ class Part:
         """(..., units) to (..., blocks, W), with 0 in the empty lanes."""
         lanes = lane_zeros(*values.shape[:-1], self.n_blocks)
         lanes.reshape(*values.shape[:-1], self.n_blocks * WIDTH)[..., : len(self.subject)] = values
-        return lanes  # type: ignore[no-any-return]
+        return lanes
 
 
 def no_timeline(part: Part) -> Timeline:
@@ -50,8 +51,8 @@ def no_timeline(part: Part) -> Timeline:
 def panel_edges(design: Design, stratum: int, resolution: Resolution) -> Floats:
     """Cuts at every knot and kink, with long panels split and short ones added towards a singularity."""
     study, baselines = design.study, design.baselines[stratum]
-    cuts = [design.kinks(), [study.origin, study.end], *(baseline.knots for baseline in baselines)]
-    if (zero := _singularity(design)) is not None:
+    cuts: list[ArrayLike] = [design.kinks(), [study.origin, study.end], *(baseline.knots for baseline in baselines)]
+    if (zero := singularity(design)) is not None:
         cuts.append(zero + (study.end - zero) / 3.0 ** np.arange(1, resolution.graded + 1))
     edges = np.unique(np.clip(np.concatenate(cuts), study.origin, study.end))
     edges = edges[np.diff(edges, prepend=-np.inf) > study.cohort.tolerance]
@@ -60,7 +61,8 @@ def panel_edges(design: Design, stratum: int, resolution: Resolution) -> Floats:
     return np.append(edges[panel] + np.diff(edges)[panel] * piece / pieces[panel], study.end)
 
 
-def _singularity(design: Design) -> float | None:
+def singularity(design: Design) -> float | None:
+    """The time at which the hazard behaves like a power or a logarithm, if there is one."""
     baseline = design.baselines[0][0]
     rough = baseline.kind == "weibull" or any(factor.rough_at_zero for factor in design.timed_factors)
     return baseline.zero if rough else None
@@ -77,8 +79,8 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
     first_row, start, stop, owner = _pack_panels(part, unit, start, stop, (edges[0], edges[1]))
 
     whole = slice(0, int(n_whole.max()))
-    shared_time, shared_weight = panel_nodes(edges[:-1][whole], edges[1:][whole], points, _singularity(design))
-    own_time, own_weight = (np.moveaxis(x, 0, 1) for x in panel_nodes(start, stop, points, _singularity(design)))
+    shared_time, shared_weight = panel_nodes(edges[:-1][whole], edges[1:][whole], points, singularity(design))
+    own_time, own_weight = (np.moveaxis(x, 0, 1) for x in panel_nodes(start, stop, points, singularity(design)))
     events = np.flatnonzero(part.cause)
     time = np.concatenate([shared_time.T.ravel(), own_time.ravel(), part.end[events]])
     own_subject = np.broadcast_to(owner[:, None], own_time.shape).ravel()
@@ -123,7 +125,7 @@ def _personal_panels(design: Design, part: Part, edges: Floats, last_panel: Ints
     """(unit, start, stop) of panels that are also cut at each subject's own kinks."""
     subject, time = design.own_kinks()
     order = np.argsort(subject, kind="stable")
-    first, last = (np.searchsorted(subject[order], part.subject, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, last = (np.searchsorted(subject[order], part.subject + past) for past in (0, 1))
     kinked, kink = spans(first, last - first)
     cut, edge = spans(np.zeros_like(last_panel), last_panel + 1)
     unit, start = np.concatenate([kinked, cut]), np.concatenate([time[order[kink]], edges[edge]])

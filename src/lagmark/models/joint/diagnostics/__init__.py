@@ -1,0 +1,1 @@
+"""What a fitted joint model says of its subjects, and how well it fits them."""

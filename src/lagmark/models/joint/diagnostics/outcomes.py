@@ -1,0 +1,98 @@
+"""Events observed against events expected: by subject, and over time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lagmark.arrays import Floats, Ints
+from lagmark.cohort.steps_visits import spans
+from lagmark.models.joint.diagnostics.hazard import Hazard
+from lagmark.models.joint.diagnostics.subjects import Posterior
+from lagmark.models.joint.resolution import LADDER
+from lagmark.models.joint.timeline import panel_edges, singularity
+from lagmark.numerics.distributions import Z_95
+from lagmark.numerics.quadrature import panel_nodes
+
+_STEPS = 40
+_POINTS = 2
+_CELLS_AT_ONCE = 1 << 19
+
+
+class _Expected(NamedTuple):
+    """Time nodes from the origin to exit, with the events (nodes, causes) that each expects."""
+
+    subject: Ints
+    time: Floats
+    events: Floats
+
+
+def expected_events(posterior: Posterior, hazard: Hazard) -> Floats:
+    """Each subject's cumulative hazard (subjects, causes) from entry to exit, averaged over their posterior."""
+    study, expected = hazard.design.study, posterior.cumulative_hazard.copy()
+    late = study.cohort.entry > study.origin + study.cohort.tolerance
+    for stratum in range(len(study.strata)):
+        members = np.flatnonzero(late & (study.stratum == stratum))
+        for nodes in _nodes(posterior, hazard, stratum, members, panel_edges(hazard.design, stratum, LADDER[2])):
+            np.subtract.at(
+                expected, nodes.subject, nodes.events * (nodes.time < study.cohort.entry[nodes.subject])[:, None]
+            )
+    return np.maximum(expected, 0.0)
+
+
+def survival_check(posterior: Posterior, hazard: Hazard) -> pd.DataFrame:
+    """The model's curve cumulates the mean hazard of those at risk, so that it shares the Kaplan-Meier's risk sets."""
+    design, study, tables = hazard.design, hazard.design.study, []
+    opens = np.maximum(study.cohort.entry, design.opens)
+    for stratum, name in enumerate(study.strata):
+        members = np.flatnonzero((study.stratum == stratum) & (opens < study.cohort.exit))
+        risk = _AtRisk(np.sort(opens[members]), np.sort(study.cohort.exit[members]))
+        grid = np.linspace(risk.entries[0], risk.exits[-1], _STEPS + 1)
+        edges, steps = np.union1d(grid, panel_edges(design, stratum, LADDER[0])), np.zeros(_STEPS + 1)
+        for nodes in _nodes(posterior, hazard, stratum, members, edges):
+            share = (nodes.time > opens[nodes.subject]) / np.maximum(risk.count(nodes.time), 1)
+            steps += np.bincount(np.searchsorted(grid[:-1], nodes.time), nodes.events.sum(axis=1) * share, len(steps))
+        columns = {"stratum": name} if name else {}
+        observed = _kaplan_meier(risk, study.cohort.exit[members][design.cause[members] > 0], grid)
+        curves = {"time": grid, "n_at_risk": risk.count(np.append(np.nextafter(grid[0], np.inf), grid[1:]))}
+        tables.append(pd.DataFrame(columns | curves | observed | {"fitted": np.exp(-steps.cumsum())}))
+    return pd.concat(tables, ignore_index=True)
+
+
+class _AtRisk(NamedTuple):
+    entries: Floats
+    exits: Floats
+
+    def count(self, time: Floats) -> Ints:
+        return np.searchsorted(self.entries, time) - np.searchsorted(self.exits, time)
+
+
+def _kaplan_meier(risk: _AtRisk, event_times: Floats, grid: Floats) -> dict[str, Floats]:
+    """With Greenwood's 95% limits on the log scale."""
+    times, events = np.unique(event_times, return_counts=True)
+    at_risk, passed = risk.count(times), np.searchsorted(times, grid, side="right")
+    survival = np.append(1.0, np.cumprod(1 - events / at_risk))[passed]
+    variance = np.append(0.0, np.cumsum(events / at_risk / np.maximum(at_risk - events, 1)))[passed]
+    factor = np.exp(Z_95 * np.sqrt(variance))
+    return {"kaplan_meier": survival, "km_low": survival / factor, "km_high": np.minimum(survival * factor, 1.0)}
+
+
+def _nodes(posterior: Posterior, hazard: Hazard, stratum: int, members: Ints, edges: Floats) -> Iterator[_Expected]:
+    """The hazard's course comes from a normal posterior; each subject's total is then set to the exact one."""
+    cohort, width = hazard.design.study.cohort, len(hazard.design.columns) + posterior.mean.shape[1]
+    batch = max(1, _CELLS_AT_ONCE // (len(edges) * width))
+    for first in range(0, len(members), batch):
+        chosen = members[first : first + batch]
+        owner, panel = spans(np.zeros_like(chosen), np.searchsorted(edges[:-1], cohort.exit[chosen]))
+        start, stop = edges[panel], np.minimum(edges[panel + 1], cohort.exit[chosen][owner])
+        entry = cohort.entry[chosen][owner]
+        split = (start < entry) & (entry < stop)
+        owner, start = np.append(owner, owner[split]), np.append(start, entry[split])
+        stop = np.append(np.where(split, entry, stop), stop[split])
+        time, weight = (each.ravel() for each in panel_nodes(start, stop, _POINTS, singularity(hazard.design)))
+        owner = np.tile(owner, _POINTS)
+        events = hazard.expected(posterior, stratum, chosen[owner], time) * weight[:, None]
+        totals = np.transpose([np.bincount(owner, cause, len(chosen)) for cause in events.T])
+        exact = np.divide(posterior.cumulative_hazard[chosen], totals, out=np.zeros_like(totals), where=totals > 0)
+        yield _Expected(chosen[owner], time, events * exact[owner])
