@@ -1,17 +1,16 @@
 """The time-dependent Cox model."""
 
 from collections.abc import Sequence
-from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from lagmark.api.fit import Fit
+from lagmark.api.links import StudiesLinks, plots
 from lagmark.api.predict_cox import CoxPredicts
 from lagmark.cohort import Cohort
 from lagmark.models.cox.design import Options
-from lagmark.models.cox.diagnostics import curves, proportionality, residual_tables, risk_sets, shapes
+from lagmark.models.cox.diagnostics import curves, form, proportionality, residual_tables, risk_sets
 from lagmark.models.cox.diagnostics.concordance import concordance
 from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.inputs import read_inputs
@@ -21,8 +20,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class CoxFit(CoxPredicts, Fit):
+class CoxFit(StudiesLinks, CoxPredicts, Fit):
     """A fitted Cox model."""
+
+    fitted: FittedCox
 
     def __init__(self, fitted: FittedCox) -> None:
         super().__init__(fitted.result)
@@ -90,49 +91,30 @@ class CoxFit(CoxPredicts, Fit):
 
     def functional_form(self, term: str, bins: int = 10) -> pd.DataFrame:
         """Observed against expected events in bins of a covariate or link, whether or not it is in the model."""
-        return shapes.functional_form(self.fitted, term, bins)[0]
-
-    def coefficient_curve(self, term: str | None = None, times: Any = None) -> pd.DataFrame:
-        """β(t) with 95% limits, for each covariate with a time-varying coefficient or for one."""
-        return shapes.coefficient_curve(self.fitted, term, times)
-
-    def weight_curve(self, term: str | None = None) -> pd.DataFrame:
-        """The estimated w(u) of each `weighted` link, or of one, with 95% limits."""
-        return shapes.weight_curve(self.fitted, term)
+        return form.functional_form(self.fitted, term, bins)[0]
 
     def plot_ph_test(self, transform: str = "km", points: bool = True) -> "Figure":
         """Each coefficient's smoothed course over time and, with `points`, the scaled Schoenfeld residuals."""
-        return _plots().proportionality(proportionality.smoothed_effects(self.fitted, transform), self._unit, points)
+        return plots("cox").proportionality(
+            proportionality.smoothed_effects(self.fitted, transform), self._unit, points
+        )
 
     def plot_functional_form(self, term: str, bins: int = 10, points: bool = True) -> "Figure":
         """`functional_form` as a figure and, with `points`, the martingale residuals."""
-        table, rows = shapes.functional_form(self.fitted, term, bins)
-        return _plots().functional_form(term, table, rows if points else None)
-
-    def plot_coefficient_curve(self, term: str | None = None) -> "Figure":
-        """β(t) with its band."""
-        return _plots().coefficient_curves(self.coefficient_curve(term), self._unit)
-
-    def plot_weight_curve(self, term: str | None = None) -> "Figure":
-        """w(u) with its band."""
-        return _plots().weight_curves(self.weight_curve(term), self._unit)
+        table, rows = form.functional_form(self.fitted, term, bins)
+        return plots("cox").functional_form(term, table, rows if points else None)
 
     def plot_baseline_hazard(self, centered: bool = True) -> "Figure":
         """The cumulative baseline hazard of each stratum and cause."""
-        return _plots().baseline_hazards(self.baseline_hazard(centered), self._unit)
+        return plots("cox").baseline_hazards(self.baseline_hazard(centered), self._unit)
 
     def plot_survival_curve(self, paths: Any) -> "Figure":
         """`survival_curve` as a figure; with competing causes, their cumulative hazards."""
-        return _plots().survival_curves(self.survival_curve(paths), self._unit)
+        return plots("cox").survival_curves(self.survival_curve(paths), self._unit)
 
     @property
     def _unit(self) -> str | None:
         return self.result.time_unit
-
-
-def _plots() -> ModuleType:
-    """Matplotlib is imported only when a figure is asked for."""
-    return import_module("lagmark.plots.cox")
 
 
 def cox(

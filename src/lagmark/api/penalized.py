@@ -85,8 +85,7 @@ def _check_default_path(length: Any, min_ratio: Any) -> None:
 
 def _falling(penalties: Any) -> Floats:
     given = as_list(penalties)
-    if not 1 <= len(given) <= MAX_PENALTIES or not all(
-        isinstance(each, Real) and 0 <= float(each) < np.inf for each in given
-    ):
+    valid = all(isinstance(each, Real) and 0 <= float(each) < np.inf for each in given)
+    if not valid or not 1 <= len(given) <= MAX_PENALTIES:
         raise LagmarkError(f"penalties= takes from 1 to {MAX_PENALTIES:,} finite numbers, none of them negative.")
     return np.unique(np.array(given, dtype=float))[::-1].copy()

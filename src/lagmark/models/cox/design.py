@@ -13,6 +13,7 @@ from lagmark.cohort.events import SINGLE_CAUSE
 from lagmark.cohort.fingerprints import content_hash
 from lagmark.cohort.intervals import Intervals
 from lagmark.cohort.runs import spans
+from lagmark.cohort.steps import Steps
 from lagmark.errors import LagmarkError, UnfitError, first_few, require_choice
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula
@@ -58,13 +59,14 @@ class Design:
         options: Options,
         learnt: Learnt,
         alongside: Sequence[HazardFormula] = (),
+        within: Sequence[Steps] = (),
     ) -> None:
         self.formula, self.source, self.options = formula, source, options
         formula.check_lags(float(source.spans.stop.max()))
         markers = Markers(source.cohort, learnt) if source.cohort else None
         self.terms = Terms(formula, source.scope, markers, learnt, source.tolerance)
         self.unit_weight = None if options.weights is None else source.weights(options.weights)
-        follow_up = FollowUp(source, self.terms, self.unit_weight, alongside)
+        follow_up = FollowUp(source, self.terms, self.unit_weight, alongside, within)
         _require_events(follow_up)
         self._compared = follow_up.rows
         self.terms.restrict(follow_up.units_kept())

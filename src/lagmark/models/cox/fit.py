@@ -9,6 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
+from lagmark.cohort import Cohort
+from lagmark.cohort.coverage import Coverage
+from lagmark.cohort.steps import Steps
 from lagmark.errors import LagmarkError
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, term_name
@@ -21,7 +24,9 @@ from lagmark.models.cox.partial import residuals
 from lagmark.models.cox.partial.blocks import Block, mapped
 from lagmark.models.cox.partial.estimate import estimate
 from lagmark.models.cox.partial.likelihood import RiskSets
+from lagmark.models.cox.readings import Points
 from lagmark.models.cox.source import Source
+from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import ChiSquare, Effect, Result
 
 
@@ -36,10 +41,11 @@ class FittedCox:
         init: Any = None,
         learnt: Learnt | None = None,
         alongside: Sequence[HazardFormula] = (),
+        within: Sequence[Steps] = (),
     ) -> None:
-        self.formula, self.source, self.options = formula, source, options
+        self.formula, self.source, self.options, self._alongside = formula, source, options, alongside
         self.learnt = copy.deepcopy(learnt or {})
-        self.design = design = Design(formula, source, options, self.learnt, alongside)
+        self.design = design = Design(formula, source, options, self.learnt, alongside, within)
         self._clusters, self._clustered_on = self._choose_clusters()
         names = [effect.name for effect in design.effects]
         nuisance = np.array([effect.role == "nuisance" for effect in design.effects], dtype=bool)
@@ -49,8 +55,55 @@ class FittedCox:
 
     def refit(self, formula: HazardFormula, *, alongside: Sequence[HazardFormula] = ()) -> Self:
         """Fit the same terms with other lags or early rules, on the follow-up that all of `alongside` can use."""
-        reported = self.result.estimate[self.result.positions("marker", "covariate")]
-        return type(self)(formula, self.source, self.options, reported, self.learnt, alongside)
+        return type(self)(formula, self.source, self.options, self._reported, self.learnt, alongside)
+
+    def refit_within(self, follow_up: Sequence[Steps]) -> Self:
+        """The same model on only the follow-up where all these steps have a value."""
+        return type(self)(
+            self.formula, self.source, self.options, self._reported, self.learnt, self._alongside, follow_up
+        )
+
+    @property
+    def _reported(self) -> Floats:
+        return self.result.estimate[self.result.positions("marker", "covariate")]
+
+    @property
+    def cohort(self) -> Cohort | None:
+        return self.source.cohort
+
+    def events(self) -> tuple[Ints, Floats]:
+        rows = self.design.rows
+        ends = np.flatnonzero(rows.cause)
+        ends = ends[np.argsort(rows.subject[ends], kind="stable")]
+        return rows.subject[ends], rows.stop[ends]
+
+    def coverage(self, link: Link) -> Coverage:
+        markers = self.design.terms.markers
+        visits = markers.visits
+        used = markers.present(link.marker) & self.design.kept[visits.subject]
+        return Coverage(visits.subject[used], visits.sampled[used], visits.origin, visits.tolerance, looks_back=True)
+
+    def latent_sd(self, link: Link, subject: Ints, time: Floats) -> Floats:
+        return np.full(len(subject), np.nan)
+
+    def terms_at(self, subject: Ints, time: Floats) -> SubjectTerms:
+        """A subject whom the fit left out has no value."""
+        terms, points, n_causes = self.design.terms, Points(subject, time), len(self.source.causes)
+        x, offset = terms.design(points, n_causes)[self.estimate.kept].T, terms.offset(points)
+        stratum = terms.strata(points)[0]
+        unknown = np.where(self.design.kept[subject] & (stratum >= 0), 0.0, np.nan)
+        offset = unknown if offset is None else offset + unknown
+        return SubjectTerms(x + unknown[:, None], offset, stratum, np.zeros((len(subject), n_causes)))
+
+    def time_breaks(self) -> tuple[float, float, Sequence[float]]:
+        times = self.design.times.time
+        return float(times.min()), float(times.max()), self.design.terms.breaks
+
+    def time_profiles(self, time: Floats) -> list[tuple[str, Floats | None]]:
+        profiles = self.design.terms.time_profiles(time)
+        per_cause = len(self.design.effects) // len(self.source.causes)
+        columns = self.estimate.kept % max(per_cause, 1)
+        return [profiles[column] if column < len(profiles) else ("", None) for column in columns.tolist()]
 
     @cached_property
     def blocks(self) -> Iterable[Block]:

@@ -25,10 +25,18 @@ _LATE_BASELINE = (
 
 
 class FollowUp:
-    """The `rows` on which every term has a value. Rows are cut at each new result and at each break in time."""
+    """The `rows` on which every term has a value. Rows are cut at each new result and at each break in time.
+
+    The links of the formulas `alongside`, and the steps of `within`, must have a value too.
+    """
 
     def __init__(
-        self, source: Source, terms: Terms, weight: Floats | None, alongside: Sequence[HazardFormula] = ()
+        self,
+        source: Source,
+        terms: Terms,
+        weight: Floats | None,
+        alongside: Sequence[HazardFormula],
+        within: Sequence[Steps],
     ) -> None:
         self.source, self.terms = source, terms
         self.left_out: list[Exclusion] = []
@@ -46,7 +54,7 @@ class FollowUp:
             self._wait_for(link, f"no value of {label(link.marker)} yet")
         for link in others:
             self._wait_for(link, _OTHER_LAGS)
-        self._cut(own, others)
+        self._cut(own, others, within)
 
     def _drop_empty_spans(self) -> None:
         rows, person = self.rows, self.source.person
@@ -93,15 +101,17 @@ class FollowUp:
             if lost[visits.subject[sampled_late]].any():
                 self.notes.append(_LATE_BASELINE)
 
-    def _cut(self, own: list[Link], others: list[Link]) -> None:
+    def _cut(self, own: list[Link], others: list[Link], within: Sequence[Steps]) -> None:
         spans, tolerance = self.rows, self.source.tolerance
-        cuts = list(dict.fromkeys(steps for link in own for steps in self.terms.markers.reading(link).cuts))
         gaps = [(self._steps(link), f"{label(link.marker)} had expired") for link in own if link.expires]
-        foreign = [self._steps(link).gaps_only() for link in others if link.expires]
+        gaps += [(self._steps(link).gaps_only(), _OTHER_LAGS) for link in others if link.expires]
+        gaps += [(steps, "thinly supported by samples") for steps in within]
+        cuts = [steps for link in own for steps in self.terms.markers.reading(link).cuts]
+        cuts = list(dict.fromkeys([*cuts, *(steps for steps, _ in gaps)]))
         if self.terms.breaks:
             cuts.append(fixed_steps(self.terms.breaks, len(spans), tolerance))
-        self.rows = cut_follow_up(spans.start, spans.stop, spans.cause, [*cuts, *foreign], tolerance)
-        for steps, reason in [*gaps, *((steps, _OTHER_LAGS) for steps in foreign)]:
+        self.rows = cut_follow_up(spans.start, spans.stop, spans.cause, cuts, tolerance)
+        for steps, reason in gaps:
             self._remove(steps.visit_at(self.rows.subject, self.rows.stop) == NO_VALUE, reason)
 
     def _steps(self, link: Link) -> Steps:
