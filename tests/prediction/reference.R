@@ -13,7 +13,8 @@ at_landmark <- function(landmark) {
   merge(subjects[subjects$exit > landmark, ], last, by = "id")
 }
 
-# Mean risks over JM's draws, with Monte Carlo errors from batch means.
+# Mean risks over JM's draws of the random effects, with Monte Carlo errors from batch means. The parameters are held
+# at their estimates: JM takes one Metropolis step for each draw of them, which adds up to 2% to some of these risks.
 joint_risks <- function(lag) {
   assays$age <- (assays$age - 50) / 10
   subjects$age <- (subjects$age - 50) / 10
@@ -21,12 +22,13 @@ joint_risks <- function(lag) {
   hazard <- coxph(Surv(exit, event) ~ trt + age, subjects, x = TRUE)
   fit <- jointModel(mixed, hazard, "time", method = "weibull-PH-aGH", lag = lag, GHk = 9, tol3 = 1e-13)
   ids <- c(2, 4, 7, 11, 15, 21, 25, 32)
+  fit$Hessian <- 1e10 * fit$Hessian
   set.seed(1)
   draws <- survfitJM(fit, assays[assays$id %in% ids & assays$time <= 3, ], last.time = rep(3, length(ids)),
-                     survTimes = c(4, 6), M = 30000)$full.results
+                     survTimes = c(4, 6), M = 32000)$full.results
   risks <- 1 - sapply(draws, unlist)
-  batches <- apply(risks, 1, function(x) colMeans(matrix(x, ncol = 20)))
-  list(lag = lag, id = ids, risk = rowMeans(risks), error = apply(batches, 2, sd) / sqrt(20))
+  batches <- apply(risks, 1, function(x) colMeans(matrix(x, ncol = 80)))
+  list(lag = lag, id = ids, risk = rowMeans(risks), error = apply(batches, 2, sd) / sqrt(80))
 }
 
 # Two fixed risk scores, judged in (2, 6]. With step > 0, times and risks are heavily tied.

@@ -231,10 +231,5 @@ def test_intervals_match_finite_differences(cohort, request):
 def test_survfitjm_on_pbcseq(case, reference, pbc):
     stored = reference["joint"][case]
     fit = lm.joint(f"value(log(bili), lag={stored['lag']}) + trt + age", pbc, baseline_hazard="weibull")
-    chosen = pbc.take(pbc.ids.isin(stored["id"]))
-    # JM's mean is over normal draws of the parameters too. Second differences give that mean from our risks.
-    at_estimate, *moved = (
-        risks_at(fit, shift, chosen, 3, [1, 3]) for shift in (0, *principal_steps(fit), *-principal_steps(fit))
-    )
-    averaged = at_estimate + sum(each - at_estimate for each in moved) / 2
-    assert (np.abs(averaged - stored["risk"]) < 3 * np.array(stored["error"])).all()
+    found = fit.predict(pbc.take(pbc.ids.isin(stored["id"])), landmark=3, within=[1, 3])
+    assert (np.abs(found["risk"] - stored["risk"]) < 3 * np.array(stored["error"])).all()

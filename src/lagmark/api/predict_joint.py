@@ -19,7 +19,7 @@ class JointPredicts(Predicts):
 
     @property
     def _training(self) -> Cohort:
-        return self.fitted.cohort
+        return self.fitted.given
 
     def _refitted(self, cohort: Cohort) -> Predictor:
         return _joint_predictor(self.fitted.refit_on(cohort))
@@ -27,4 +27,4 @@ class JointPredicts(Predicts):
 
 def _joint_predictor(fitted: FittedJoint) -> Predictor:
     model = fitted.model
-    return Predictor(JointForecaster(fitted.result, model), Setting.of(fitted.cohort, model.causes, model.last_time))
+    return Predictor(JointForecaster(fitted.result, model), Setting.of(fitted.given, model.causes, model.last_time))

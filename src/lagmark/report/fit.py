@@ -11,6 +11,7 @@ from lagmark.report.audit import audit_chapter
 from lagmark.report.diagnostics import curves, diagnostics
 from lagmark.report.document import Section
 from lagmark.report.finding import finding
+from lagmark.report.lag_chapters import lag_chapters
 from lagmark.report.methods import methods
 from lagmark.report.numbers import ratio
 from lagmark.report.page import Chapter, Page, Picture
@@ -18,7 +19,7 @@ from lagmark.report.page import Chapter, Page, Picture
 _MOST_IN_FOREST = 30
 
 
-def write_fit_report(fit: Any, path: str | os.PathLike[str], include_ids: bool = False) -> Path:
+def write_fit_report(fit: Any, path: str | os.PathLike[str], include_ids: bool = False, profile: Any = None) -> Path:
     """`fit` is a `lagmark.api.fit.Fit`. Each check appears if the fit offers it."""
     result: Result = fit.result
     audit, errors = audit_chapter(
@@ -28,6 +29,7 @@ def write_fit_report(fit: Any, path: str | os.PathLike[str], include_ids: bool =
     conventions = summary.conventions(result)
     chapters = [
         Chapter("Estimates", summary.estimates(result), [*_forest(result), *curves(fit)]),
+        *lag_chapters(fit, profile, include_ids),
         checks,
         audit,
         Chapter(

@@ -61,22 +61,28 @@ def _parsed(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         envelope = json.loads(raw)
     except (ValueError, RecursionError):
-        if KIND.encode() in raw[:_HEAD] or f'{{"kind":"{KIND}'.encode().startswith(raw):
-            raise LagmarkError(f"The model file {path} is truncated or damaged. {_MEND}") from None
-        envelope = None
+        raise LagmarkError(f"The model file {path} is truncated or damaged. {_MEND}") from None
     if not isinstance(envelope, dict) or envelope.get("kind") != KIND:
-        raise LagmarkError(f"{path} is not a lagmark model. Give a file written by fit.save() or by --save.")
+        raise _foreign(path)
     return envelope
 
 
+def _foreign(path: str | os.PathLike[str]) -> LagmarkError:
+    return LagmarkError(f"{path} is not a lagmark model. Give a file written by fit.save() or by --save.")
+
+
 def _read(path: str | os.PathLike[str]) -> bytes:
+    """A file of another kind is known by its first bytes, however large it is."""
     if not isinstance(path, str | os.PathLike):
         raise LagmarkError(f"load() needs the path of a saved model, not {type(path).__name__}.")
-    file = Path(path).expanduser()
     try:
-        if (size := file.stat().st_size) > MAX_BYTES:
-            raise LagmarkError(f"{path} is not a lagmark model: it has {size:,} bytes; the limit is {MAX_BYTES:,}.")
-        return file.read_bytes()
+        with Path(path).expanduser().open("rb") as file:
+            head = file.read(_HEAD)
+            if KIND.encode() not in head and not f'{{"kind":"{KIND}'.encode().startswith(head):
+                raise _foreign(path)
+            if (size := os.fstat(file.fileno()).st_size) > MAX_BYTES:
+                raise LagmarkError(f"{path} has {size:,} bytes, and a model file has at most {MAX_BYTES:,}. {_MEND}")
+            return head + file.read()
     except OSError as error:
         raise LagmarkError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
 

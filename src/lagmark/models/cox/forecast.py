@@ -79,7 +79,10 @@ class CoxForecaster:
 
     @classmethod
     def restore(cls, result: Result, state: dict[str, Any]) -> "CoxForecaster":
-        return cls(CoxModel.restore(result, state))
+        model = CoxModel.restore(result, state)
+        if {len(part) for part in vars(model.baseline).values()} != {len(model.baseline.time)}:
+            raise ValueError("the baseline's parts differ in length")
+        return cls(model)
 
     def columns(self, cohort: Cohort) -> list[str]:
         return self.model.formula_for(cohort).columns

@@ -15,7 +15,7 @@ from lagmark.models.joint.design import Design
 from lagmark.models.joint.forecast_subjects import SHARE_LEVEL, SHARE_POINTS, Subjects
 from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.posterior import latent_values
-from lagmark.models.joint.resolution import LADDER
+from lagmark.models.joint.resolution import LADDER, TOP_LEVEL
 from lagmark.models.joint.study import marker_formulas
 from lagmark.models.joint.trajectory import response_values
 from lagmark.records.forecast import Paths, Risks, Windows, delta_variance
@@ -50,7 +50,15 @@ class JointForecaster:
 
     @classmethod
     def restore(cls, result: Result, state: dict[str, Any]) -> "JointForecaster":
-        return cls(result, JointModel.restore(state))
+        """The kernel checks no index, so what it takes from a file is checked here."""
+        model = JointModel.restore(state)
+        layout, size = model.layout, len(model.theta)
+        in_bounds = all(0 <= index < min(layout.n_effects, size) for entry in layout.entries for index in entry)
+        if not (in_bounds and model.vcov.shape == (size, size) == model.theta.shape * 2):
+            raise ValueError("the parameters do not fit their layout")
+        if model.level not in range(TOP_LEVEL + 1):
+            raise ValueError("there is no such quadrature rule")
+        return cls(result, model)
 
     def _formula(self, cohort: Cohort) -> HazardFormula:
         vocabulary = replace(Vocabulary.of(cohort), duration=lambda length: duration(length, self.model.time_unit))
