@@ -188,6 +188,7 @@ def test_no_risk_where_the_baseline_is_zero(training):
     found = fit.predict(cohort, 2.1, [0.8, 2])
     assert (found.loc[found["within"] < 1, ["risk", "risk_low", "risk_high"]] == 0).all(axis=None)
     assert (found.loc[found["within"] > 1, "risk_low"] > 0).all()
+    assert found["note"].str.contains("saw no event in this window").equals(found["within"] < 1)
 
 
 def test_the_forecast_is_the_posterior_given_survival(single):

@@ -69,7 +69,7 @@ def test_names_stay_text_in_a_notebook_and_a_terminal():
     [
         ("value(log(bili), lag=1)", "the level of log(bili) 1 year earlier"),
         ("slope(`IL-6`, lag=0)", "the rate of change of IL-6"),
-        ("average(bili, 2, lag='6mo')", "the average level of bili over a window of 2 years 6mo earlier"),
+        ("average(bili, 2, lag='6mo')", "the average level of bili over a window of 2 years 6 months earlier"),
         ("value(bili):trt", "the term value(bili):trt"),
         ("value(bili):IL-6 (pg/mL)", "the term value(bili):IL-6 (pg/mL)"),
     ],

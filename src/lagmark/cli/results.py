@@ -91,7 +91,8 @@ def add_further_tables(run: Run, fit: Any, further: Settings) -> None:
 def show_table(run: Run, title: str, frame: Any) -> None:
     from lagmark.report.document import Section, Table
 
-    more = [f"These are the first {ROWS_SHOWN} of {len(frame):,} rows; --out writes them all."]
+    rest = "--out writes them all" if run.folder is None else "the file has them all"
+    more = [f"These are the first {ROWS_SHOWN} of {len(frame):,} rows; {rest}."]
     run.show(Section(title, Table.of(frame.head(ROWS_SHOWN)), more * (len(frame) > ROWS_SHOWN)).text())
 
 

@@ -69,6 +69,6 @@ def _draw_risks(axis: Any, view: View, legend: bool) -> None:
     axis.set_ylim(0, 1)
     axis.set_ylabel("Risk since the landmark", color=_RISK_COLOURS[0] if len(lines) == 1 else INK)
     if legend and len(lines) > 1:
-        axis.legend(lines, map(plain, view.risks), frameon=False, loc="center left")
+        axis.figure.legend(lines, map(plain, view.risks), frameon=False, loc="outside upper center", ncols=len(lines))
     if view.note:
         axis.text(0.02, 0.98, plain(textwrap.fill(view.note, 50)), transform=axis.transAxes, va="top", fontsize=8)

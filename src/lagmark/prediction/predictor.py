@@ -56,14 +56,20 @@ class Predictor:
 
     def risks(self, cohort: Cohort, landmark: Floats, within: Floats) -> Estimates:
         """The limits are symmetric in log(−log(1 − risk)), which keeps them between 0 and 1."""
-        hazard, error, note = self._gather(cohort, landmark, within, self.forecaster.risks, len(self.forecaster.causes))
+        causes = self.forecaster.causes
+        hazard, error, refused, flagged = self._gather(cohort, landmark, within, self.forecaster.risks, len(causes))
+        overflowed = np.isnan(hazard).any(axis=2) & ~refused[:, None]
+        flagged["the hazard is too extreme to compute: check the units of the results"] = overflowed
+        for cause, unseen in zip(causes, np.moveaxis(hazard == 0, 2, 0), strict=True):
+            flagged[f"the fit saw no {cause} in this window, so its risk is 0 with no interval"] = unseen & (within > 0)
         factor = np.exp(np.minimum(Z_95 * error / np.maximum(hazard, 1e-200), 400.0))
         risk, low, high = -np.expm1(-np.array([hazard, hazard / factor, hazard * factor]))
-        return Estimates(risk, low, high, note)
+        return Estimates(risk, low, high, joined_notes(flagged, risk.shape[:2]))
 
     def paths(self, cohort: Cohort, landmark: Floats, within: Floats) -> Estimates:
-        value, sd, note = self._gather(cohort, landmark, within, self.forecaster.paths, len(self._markers(cohort)))
-        return Estimates(value, value - Z_95 * sd, value + Z_95 * sd, note)
+        width = len(self._markers(cohort))
+        value, sd, _, flagged = self._gather(cohort, landmark, within, self.forecaster.paths, width)
+        return Estimates(value, value - Z_95 * sd, value + Z_95 * sd, joined_notes(flagged, value.shape[:2]))
 
     def _markers(self, cohort: Cohort) -> list[str]:
         return list(self.forecaster.measured(cohort.keep_samples(np.zeros(len(cohort.samples), dtype=bool))))
@@ -112,8 +118,8 @@ class Predictor:
         within: Floats,
         forecast: Callable[[Cohort, Windows], Risks | Paths],
         width: int,
-    ) -> tuple[Floats, Floats, np.ndarray]:
-        """Values and spreads (subjects, horizons, width), NaN for whoever cannot be predicted, and the notes."""
+    ) -> tuple[Floats, Floats, Flags, dict[str, Flags]]:
+        """Values and spreads (subjects, horizons, width), who is refused and so has NaN, and where each note holds."""
         horizon, tolerance = landmark[:, None] + within, self._tolerance(cohort)
         self._refuse_far(horizon)
         refusals = self._screen(cohort, landmark, tolerance)
@@ -122,7 +128,7 @@ class Predictor:
         known = _known_by(cohort, landmark, tolerance)
         value, spread = np.full((2, *horizon.shape, width), np.nan)
         for batch in self._batches(known, Windows(landmark, within, tolerance), ~_any(refusals)):
-            with np.errstate(all="ignore"):  # What overflows is refused below.
+            with np.errstate(all="ignore"):  # What overflows gets NaN and a note.
                 value[batch], spread[batch], remarks = forecast(
                     known.take(batch), Windows(landmark[batch], within, tolerance)
                 )
@@ -132,13 +138,11 @@ class Predictor:
         refused = _any(refusals)
         value[refused] = spread[refused] = np.nan
         cautions = {sentence: flags & ~refused for sentence, flags in cautions.items()}
-        overflowed = np.isnan(value).any(axis=(1, 2)) & ~refused & (forecast == self.forecaster.risks)
-        cautions["the hazard is too extreme to compute: check the units of the results"] = overflowed
         cautions["follow-up had ended by the landmark"] = cohort.has_outcome & (cohort.exit <= landmark + tolerance)
         flagged = {sentence: flags[:, None] for sentence, flags in (refusals | cautions).items()}
         end = self.setting.last_time
         flagged[f"the horizon is past the model's follow-up, which ends at {end:g}"] = horizon > end + tolerance
-        return value, spread, joined_notes(flagged, horizon.shape)
+        return value, spread, refused, flagged
 
     def _tolerance(self, cohort: Cohort) -> float:
         return max(cohort.tolerance, time_tolerance(np.array([self.setting.last_time])))

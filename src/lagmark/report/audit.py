@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lagmark.cohort import Cohort
@@ -13,13 +14,12 @@ from lagmark.report.page import Chapter, Page, Picture
 _SCALE = "An error makes a fit wrong, a warning may, and a note is worth knowing."
 
 
-def audit_chapter(cohort: Cohort | None, left_out: Section, include_ids: bool) -> tuple[Chapter, list[str]]:
-    """The chapter, and a caution for the top of the page for each error."""
+def audit_chapter(cohort: Cohort | None, left_out: Section, include_ids: bool) -> Chapter:
     if cohort is None:
-        return Chapter("Audit", [left_out]), []
+        return Chapter("Audit", [left_out])
     audit = cohort.audit()
     errors = [f"The audit found an error: {each.message}" for each in audit.findings if each.severity == "error"]
-    return _chapter(audit, [left_out], include_ids), errors
+    return replace(_chapter(audit, [left_out], include_ids), cautions=errors)
 
 
 def write_audit_report(audit: Audit, path: str | os.PathLike[str], include_ids: bool = False) -> Path:
@@ -29,7 +29,7 @@ def write_audit_report(audit: Audit, path: str | os.PathLike[str], include_ids: 
 
 def _chapter(audit: Audit, more: Sequence[Section], include_ids: bool) -> Chapter:
     lines = [
-        f"{each.severity.capitalize()}: {each.check} (count {each.count:,}). {each.message}"
+        f"{each.severity.capitalize()}: {each.check} ({each.count:,}). {each.message}"
         + (f" Ids: {first_few(each.ids)}." if include_ids and each.ids else "")
         for each in audit.findings
     ]

@@ -23,12 +23,11 @@ def if_possible(make: Callable[[], Part]) -> list[Part]:
         return []
 
 
-def diagnostics(fit: Any, include_ids: bool) -> tuple[Chapter, list[str]]:
-    """The chapter, and cautions for the top of the page."""
+def diagnostics(fit: Any, include_ids: bool) -> Chapter:
     if not (fit.converged and hasattr(fit, "residuals")):
-        why = "Diagnostics need a converged fit with its data, which a saved or landmark model does not keep."
-        return Chapter("Diagnostics", [Section(paragraphs=[why])]), []
-    return _cox(fit, include_ids) if fit.result.estimator == "cox" else (_joint(fit, include_ids), [])
+        why = "Diagnostics need a converged fit with its data, which a saved model does not keep."
+        return Chapter("Diagnostics", [Section(paragraphs=[why])])
+    return _cox(fit, include_ids) if fit.result.estimator == "cox" else _joint(fit, include_ids)
 
 
 def curves(fit: Any) -> list[Picture]:
@@ -41,7 +40,7 @@ def curves(fit: Any) -> list[Picture]:
     return [Picture(figure, captions[name]) for name in drawable for figure in if_possible(getattr(fit, name))]
 
 
-def _cox(fit: Any, include_ids: bool) -> tuple[Chapter, list[str]]:
+def _cox(fit: Any, include_ids: bool) -> Chapter:
     sections, pictures, cautions = [], [], []
     for tests in if_possible(fit.ph_test):
         reading = "A small p-value suggests that the term's hazard ratio changes with time."
@@ -61,14 +60,16 @@ def _cox(fit: Any, include_ids: bool) -> tuple[Chapter, list[str]]:
         sections.append(Section("Concordance", paragraphs=[text]))
     if not sections:
         sections.append(Section(paragraphs=["The usual checks do not apply to this model."]))
-    return Chapter("Diagnostics", sections, pictures), cautions
+    return Chapter("Diagnostics", sections, pictures, cautions=cautions)
 
 
 def _joint(fit: Any, include_ids: bool) -> Chapter:
     plots = {
         "The model's survival against the Kaplan-Meier estimate. They should agree.": fit.plot_survival,
         "The baseline hazard, with a 95% band.": fit.plot_baseline_hazard,
-        "Residuals, which should show no trend.": lambda: fit.plot_residuals(points=include_ids),
+        "Residuals: means should stay near 0, and curves near the diagonal.": lambda: fit.plot_residuals(
+            points=include_ids
+        ),
     }
     if include_ids:
         plots["Some subjects' samples and fitted trajectories."] = lambda: fit.plot_trajectories(

@@ -1,19 +1,24 @@
 """A fit's finding in plain words."""
 
-from contextlib import suppress
+import math
+import re
+from typing import Any
 
 import numpy as np
 
+from lagmark.cohort.times import unit_name
 from lagmark.errors import LagmarkError
 from lagmark.formula.links import LINK_PARAMETERS
 from lagmark.formula.parser import bind, parse
-from lagmark.formula.syntax import Call, Literal, Node, label
-from lagmark.records.result import ChiSquare, Result
+from lagmark.formula.syntax import Call, Column, Literal, Node, label
+from lagmark.records.result import ChiSquare, Effect, Result
 from lagmark.report.numbers import counted, number, p_clause, ratio
 from lagmark.report.summary import ASSOCIATION, per_deviation, sentence_case, sizes
 
 LEVEL = 0.05
 MOST_SENTENCES = 5
+_LEVELS = ("value", "observed", "average", "baseline")
+_DOUBLING = {"log": math.log(2), "log2": 1.0, "log10": math.log10(2)}
 _READINGS = {
     "value": "the level of {}",
     "observed": "the recorded value of {}",
@@ -40,10 +45,8 @@ def finding(result: Result) -> list[str]:
 
 
 def in_words(term: str, time_unit: str | None) -> str:
-    """ "the level of bili 1 year earlier" for value(bili, lag=1). A term that is not one link stays as written."""
-    node = None
-    with suppress(LagmarkError):  # Names of terms leave the backticks off bare columns.
-        node = parse(term)
+    """From value(bili, lag=1) to "the level of bili 1 year earlier". What is not one link stays as written."""
+    node = _parsed(term)
     if not isinstance(node, Call) or node.function not in LINK_PARAMETERS:
         return f"the term {term}"
     bound = bind(node, LINK_PARAMETERS[node.function])
@@ -57,12 +60,15 @@ def in_words(term: str, time_unit: str | None) -> str:
 
 def length_of_time(length: float, time_unit: str | None) -> str:
     unit = time_unit or "time units"
-    return counted(length, unit) if float(length).is_integer() else f"{length:.4g} {unit}"
+    return counted(length, unit) if float(length).is_integer() else f"{length:.3g} {unit}"
 
 
 def _duration(node: Node, time_unit: str | None) -> str:
     assert isinstance(node, Literal)
-    return node.value if isinstance(node.value, str) else length_of_time(node.value, time_unit)
+    if not isinstance(node.value, str):
+        return length_of_time(node.value, time_unit)
+    written = re.fullmatch(r"([\d.]+)\s*([a-z]+)", node.value.strip().lower())
+    return length_of_time(float(written[1]), unit_name(written[2])) if written else node.value
 
 
 def _wald_test(result: Result, places: list[int]) -> ChiSquare:
@@ -78,13 +84,14 @@ def _wald_test(result: Result, places: list[int]) -> ChiSquare:
 
 def _paragraph(result: Result, test: ChiSquare, places: list[int]) -> str:
     effect = result.effects[places[0]]
-    words = in_words(effect.term, result.time_unit)
+    is_bare = effect.role == "marker" and effect.term in result.markers and effect.name.endswith(effect.term)
+    words = _READINGS["value"].format(effect.term) if is_bare else in_words(effect.term, result.time_unit)
     hazard = f"hazard of {effect.cause}" if effect.cause not in ("", "event") else "hazard of the event"
     clear = test.p_value < LEVEL
     opening = f"{sentence_case(words)} was {'' if clear else 'not clearly '}associated with the {hazard}"
     if len(places) > 1:
         return (
-            f"{opening} (Wald test of its {test.df} coefficients, {p_clause(test.p_value)}). "
+            f"{opening} (Wald test of its {test.df} coefficients, {_p_aloud(test.p_value)}). "
             "No one hazard ratio describes it."
         )
     row = result.table(effect.role).loc[effect.name]
@@ -92,9 +99,35 @@ def _paragraph(result: Result, test: ChiSquare, places: list[int]) -> str:
         opening += f": the higher it was, the {'higher' if row.estimate > 0 else 'lower'} the hazard"
     estimate, interval = ratio(row.hazard_ratio, row.hr_low, row.hr_high)
     sentence = (
-        f"{opening}. The hazard ratio was {estimate} {effect.unit} (95% interval {interval}; {p_clause(row.p_value)})."
+        f"{opening}. The hazard ratio was {estimate} {effect.unit} (95% interval {interval}; {_p_aloud(row.p_value)})."
     )
-    return " ".join(filter(None, [sentence, _per_deviation(result, effect.name), _caveat(result, effect.term)]))
+    scales = [_per_doubling(effect, row), _per_deviation(result, effect.name)]
+    return " ".join(filter(None, [sentence, *scales, _caveat(result, effect.term)]))
+
+
+def _p_aloud(value: float) -> str:
+    """The tables have the exact figure."""
+    return "p < 0.001" if value < 0.001 else p_clause(value)
+
+
+def _per_doubling(effect: Effect, row: Any) -> str:
+    """A step of 1 in a logarithm means little to a clinician."""
+    marker = _parsed(effect.term)
+    if isinstance(marker, Call) and marker.function in _LEVELS:
+        marker = bind(marker, LINK_PARAMETERS[marker.function])["m"]
+    if not (isinstance(marker, Call) and marker.function in _DOUBLING):
+        return ""
+    if len(marker.arguments) != 1 or marker.options or not isinstance(marker.arguments[0], Column):
+        return ""
+    estimate, interval = ratio(*np.array([row.hazard_ratio, row.hr_low, row.hr_high]) ** _DOUBLING[marker.function])
+    return f"Per doubling of {label(marker.arguments[0])} it was {estimate} ({interval})."
+
+
+def _parsed(term: str) -> Node | None:
+    try:
+        return parse(term)
+    except LagmarkError:  # Names of terms leave the backticks off bare columns.
+        return None
 
 
 def _per_deviation(result: Result, name: str) -> str:
@@ -103,7 +136,7 @@ def _per_deviation(result: Result, name: str) -> str:
         return ""
     row = scaled.loc[name]
     estimate, interval = ratio(row.hazard_ratio, row.hr_low, row.hr_high)
-    return f"Per standard deviation ({number(row.sd, 3)}, that of {row.sd_of}) it was {estimate} ({interval})."
+    return f"Per standard deviation ({number(row.sd, 3)}) it was {estimate} ({interval})."
 
 
 def _caveat(result: Result, term: str) -> str:

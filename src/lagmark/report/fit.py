@@ -22,24 +22,18 @@ _MOST_IN_FOREST = 30
 def write_fit_report(fit: Any, path: str | os.PathLike[str], include_ids: bool = False, profile: Any = None) -> Path:
     """`fit` is a `lagmark.api.fit.Fit`. Each check appears if the fit offers it."""
     result: Result = fit.result
-    audit, errors = audit_chapter(
-        getattr(fit, "cohort", None), summary.left_out(result.left_out, include_ids), include_ids
-    )
-    checks, doubts = diagnostics(fit, include_ids)
-    conventions = summary.conventions(result)
+    conventions, unsettled = summary.conventions(result), [summary.NOT_CONVERGED] * (not result.converged)
+    model = [summary.overview(result), *summary.details(result), Section("Conventions", facts=conventions)]
     chapters = [
-        Chapter("Estimates", summary.estimates(result), [*_forest(result), *curves(fit)]),
+        Chapter("Estimates", summary.estimates(result), [*_forest(result), *curves(fit)], cautions=unsettled),
         *lag_chapters(fit, profile, include_ids),
-        checks,
-        audit,
-        Chapter(
-            "Model", [summary.overview(result), *summary.details(result), Section("Conventions", facts=conventions)]
-        ),
+        diagnostics(fit, include_ids),
+        audit_chapter(getattr(fit, "cohort", None), summary.left_out(result.left_out, include_ids), include_ids),
+        Chapter("Model", model),
     ]
-    cautions = [*[summary.NOT_CONVERGED] * (not result.converged), *errors, *result.notes, *doubts]
-    paragraph = methods(result.estimator, result.formula, summary.sizes(result), conventions)
-    title = summary.MODEL_NAMES[result.estimator]
-    return Page(title, result.formula, finding(result), cautions, chapters, paragraph, include_ids).write(path)
+    paragraph = methods(result.estimator, result.formula, summary.sizes(result), conventions, result.markers)
+    title = summary.model_name(result)
+    return Page(title, result.formula, finding(result), result.notes, chapters, paragraph, include_ids).write(path)
 
 
 def _forest(result: Result) -> list[Picture]:

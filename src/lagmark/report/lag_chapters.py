@@ -2,33 +2,40 @@
 
 from typing import Any
 
+from lagmark.formula.links import Link
 from lagmark.report.diagnostics import if_possible
 from lagmark.report.document import Section
+from lagmark.report.finding import length_of_time
 from lagmark.report.page import Chapter, Picture
 
 MOST_PROFILED = 20_000  # subjects: a profile refits the model a dozen times
 
 
 def lag_chapters(fit: Any, profile: Any, include_ids: bool) -> list[Chapter]:
-    """Nothing for a model with no lag, unless a `profile` is given."""
-    if not (fit.converged and hasattr(fit, "lag_profile")):
-        return []
-    lagged = [link.name for link in fit.fitted.formula.links if link.lag]
-    if profile is None and not lagged:
-        return []
-    if profile is not None:
-        profiled = [_profile(profile)]
-    elif fit.n_subjects <= MOST_PROFILED:
-        profiled = if_possible(lambda: _profile(fit.lag_profile(term=lagged[0])))
-    else:
+    """The chapters on the first link with a lag. A `profile` that is given is shown in any case."""
+    given = [] if profile is None else [_profile(profile, None)]
+    links = fit.fitted.formula.links if fit.converged and hasattr(fit, "lag_profile") else ()
+    link = next((each for each in links if each.lag), None)
+    if link is None:
+        return given
+    support = if_possible(lambda: _support(fit.lag_support(link.name), include_ids))
+    return (given or _default_profile(fit, link)) + support
+
+
+def _default_profile(fit: Any, link: Link) -> list[Chapter]:
+    if fit.n_subjects > MOST_PROFILED:
         why = f"A report profiles the lag for up to {MOST_PROFILED:,} subjects. For more, use lagmark lag-profile."
-        profiled = [Chapter("Lag profile", [Section(paragraphs=[why])])]
-    return profiled + (if_possible(lambda: _support(fit.lag_support(lagged[0]), include_ids)) if lagged else [])
+        return [Chapter("Lag profile", [Section(paragraphs=[why])])]
+    return if_possible(lambda: _profile(fit.lag_profile(term=link.name), link.lag))
 
 
-def _profile(profile: Any) -> Chapter:
+def _profile(profile: Any, fitted_lag: float | None) -> Chapter:
     caption = "The likelihood and the association at each lag. The shaded lags fit about as well as the best."
-    return Chapter("Lag profile", profile.summary().sections, [Picture(profile.plot(), caption)])
+    (low, high), cautions = profile.interval, []
+    if fitted_lag is not None and not profile.descriptive and not low <= fitted_lag <= high:
+        best, used = (length_of_time(lag, profile.result.time_unit) for lag in (profile.best, fitted_lag))
+        cautions.append(f"A lag of {best} fits these data clearly better than {used}: see the lag profile.")
+    return Chapter("Lag profile", profile.summary().sections, [Picture(profile.plot(), caption)], cautions=cautions)
 
 
 def _support(support: Any, include_ids: bool) -> Chapter:

@@ -51,7 +51,7 @@ def cell(value: Any, column: str = "") -> str:
         return ABSENT
     if not isinstance(value, float):
         return str(value)
-    if column in ("p_value", "q_value", "p"):
+    if column in ("p_value", "q_value", "p", "q"):
         return p_value(value)
     if column in ("loglik", "aic", "bic") and math.isfinite(value):
         return f"{value:.2f}"

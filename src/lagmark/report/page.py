@@ -43,12 +43,16 @@ class Picture:
 
 @dataclass(frozen=True)
 class Chapter:
-    """`searchable` is a long table that the reader can sort, search and page through."""
+    """`searchable` is a long table that the reader can sort, search and page through.
+
+    `cautions` are what the chapter found that belongs at the top of the page.
+    """
 
     title: str
     sections: Sequence[Section] = ()
     pictures: Sequence[Picture] = ()
     searchable: Table | None = None
+    cautions: Sequence[str] = ()
 
     def __bool__(self) -> bool:
         return bool(any(self.sections) or self.pictures or self.searchable)
@@ -59,7 +63,7 @@ class Page:
     title: str
     subtitle: str
     finding: Sequence[str]
-    cautions: Sequence[str]
+    notes: Sequence[str]
     chapters: Sequence[Chapter]
     methods: str
     include_ids: bool
@@ -74,6 +78,7 @@ class Page:
         return templates.get_template("page.html").render(
             page=self,
             chapters=list(filter(None, self.chapters)),
+            cautions=[caution for chapter in self.chapters for caution in chapter.cautions],
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             style=style,

@@ -22,8 +22,8 @@ _COLUMNS = {
     "hr_per_sd_low": "low",
     "hr_per_sd_high": "high",
     "sd": "SD",
-    "p_value": "p_value",
-    "q_value": "q_value",
+    "p_value": "p",
+    "q_value": "q",
     "n_subjects": "subjects",
     "n_events": "events",
     "status": "status",
@@ -37,18 +37,15 @@ def write_scan_report(scan: Any, path: str | os.PathLike[str], include_ids: bool
     conventions = scan.conventions | {"Reading": ASSOCIATION + f" {NOT_A_LEAD_TIME}" * (scan.model == "joint")}
     features = counted(len(scan.by_feature), "features")
     scope = f"each of {features} in turn, in {counted(scan.cohort.n_subjects, 'subjects')}"
-    audit, errors = audit_chapter(scan.cohort, left_out(scan.cohort.left_out, include_ids), include_ids)
     chapters = [
-        Chapter("Figures", pictures=_pictures(scan)),
+        Chapter("Figures", pictures=_pictures(scan), cautions=_cautions(scan)),
         _table_chapter(scan),
-        audit,
+        audit_chapter(scan.cohort, left_out(scan.cohort.left_out, include_ids), include_ids),
         Chapter("Conventions", [Section(facts=conventions)]),
     ]
     title = f"{'Cox' if scan.model == 'cox' else 'Joint-model'} scan of {features}"
     paragraph = methods(scan.model, scan.formula, scope, conventions)
-    return Page(title, scan.formula, _finding(scan), errors + _cautions(scan), chapters, paragraph, include_ids).write(
-        path
-    )
+    return Page(title, scan.formula, _finding(scan), scan.cohort.notes, chapters, paragraph, include_ids).write(path)
 
 
 def _finding(scan: Any) -> list[str]:
@@ -58,8 +55,12 @@ def _finding(scan: Any) -> list[str]:
     found, best = int((ranked["q_value"] < LEVEL).sum()), ranked.iloc[0]
     count = f"{found:,} {'was' if found == 1 else 'were'}" if found else "none was"
     estimate, interval = ratio(best.hr_per_sd, best.hr_per_sd_low, best.hr_per_sd_high)
-    lag = f", read {length_of_time(best.lag, scan.time_unit)} earlier" if best.lag else ""
-    chosen = " That lag was the best of several, which the p-value allows for and the interval does not."
+    lag = (
+        f", read {length_of_time(best.lag, scan.time_unit)} earlier"
+        if best.lag
+        else ", with no lag" * (len(scan.lags) > 1)
+    )
+    chosen = " The lag was chosen from several, which the p-value allows for and the interval does not."
     return [
         f"Of {counted(len(ranked), 'features')} tested, {count} associated with the hazard of the event at "
         f"q < {LEVEL}.",
@@ -81,7 +82,7 @@ def _cautions(scan: Any) -> list[str]:
             f"The test statistics are inflated (λ = {scan.inflation:.2f}). Many features may be associated with the "
             "event, or all may share a confounder such as the batch."
         )
-    return [*cautions, *scan.cohort.notes]
+    return cautions
 
 
 def _pictures(scan: Any) -> list[Picture]:

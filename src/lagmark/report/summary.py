@@ -30,6 +30,10 @@ def summarise(result: Result, include_ids: bool = True) -> Summary:
     )
 
 
+def model_name(result: Result) -> str:
+    return "Landmark Cox model" if "Landmark" in result.conventions else MODEL_NAMES[result.estimator]
+
+
 def overview(result: Result) -> Section:
     likelihood = "log partial likelihood" if result.estimator == "cox" else "log-likelihood"
     facts = {
@@ -40,7 +44,7 @@ def overview(result: Result) -> Section:
         f"AIC {result.aic:.2f}, BIC {result.bic:.2f}",
         "Warning": "" if result.converged else NOT_CONVERGED,
     }
-    return Section(MODEL_NAMES[result.estimator], facts={name: fact for name, fact in facts.items() if fact})
+    return Section(model_name(result), facts={name: fact for name, fact in facts.items() if fact})
 
 
 def sizes(result: Result) -> str:
