@@ -60,7 +60,7 @@ class Curve:
     def rival_peaks(self, dip: float) -> list[float]:
         """Other maxima inside the interval, which the deviance parts from the highest by at least `dip`."""
         deviance, padded = self.deviance, np.pad(self.deviance, 1, constant_values=np.inf)
-        peaks = np.flatnonzero((deviance < padded[:-2]) & (deviance <= padded[2:]) & self.inside)
+        peaks = np.flatnonzero((deviance < padded[:-2]) & (deviance <= padded[2:]) & self.inside).tolist()
         parted = [deviance[min(peak, self.peak) : max(peak, self.peak) + 1].max() - deviance[peak] for peak in peaks]
         return [float(self.lag[peak]) for peak, depth in zip(peaks, parted, strict=True) if depth >= dip]
 
@@ -72,7 +72,7 @@ def refined(points: Points, grid: Floats) -> Curve:
     for _ in range(_ROUNDS):
         error = 0.0
         for lag in (float(curve.lag[curve.peak]), *curve.interval):
-            step = np.diff(grid)[max(np.searchsorted(grid, lag) - 1, 0)]
+            step = np.diff(grid)[max(int(np.searchsorted(grid, lag)) - 1, 0)]
             crowded = _CROWDED * min(step, np.ptp(curve.interval) or step)
             if min(abs(lag - point.lag) for point in points.within(*span)) > crowded:
                 error = max(error, abs(points.at(lag).loglik - float(np.interp(lag, curve.lag, curve.loglik))))

@@ -24,7 +24,7 @@ def independent_columns(gram: Floats, floor: Floats | float = 0.0, passive: Cont
     """
     swept, limit = gram.astype(float), _RELATIVE_PIVOT * gram.diagonal() + floor
     kept: list[int] = []
-    dependent = {}
+    dependent: dict[int, Floats] = {}
     for column in range(len(gram)):
         pivot = swept[column, column]
         if not pivot > limit[column]:

@@ -8,7 +8,7 @@ import numpy as np
 from lagmark.arrays import Floats
 
 _FLAT = 1e-11  # An eigenvalue of the unit-diagonal information below this is no curvature at all.
-_HALVINGS = 30
+_RETREATS = 30
 
 
 @dataclass(frozen=True)
@@ -79,34 +79,42 @@ def maximise(
     *,
     tolerance: float,
     max_iter: int,
-    max_change: float = np.inf,
+    max_change: Floats | float = np.inf,
     slack: float = 0.0,
+    shortest: float = 0.0,
 ) -> Optimum:
     """Climb until the next step is shorter than `tolerance` standard errors.
 
     No coordinate moves by more than `max_change` at once. A step may lose `slack`, the error of an
-    approximate log-likelihood, and still be taken.
+    approximate log-likelihood, and still be taken. The search ends if a step fails although it was cut to `shortest`
+    standard errors.
     """
     point = start
     for iteration in range(max_iter + 1):
         step = newton_step(point)
         if step.length < tolerance or iteration == max_iter:
             break
-        change = step.change / max(1.0, np.abs(step.change).max() / max_change)
-        better = _backtrack(evaluate, point, change, slack + 1e-13 * abs(point.loglik))
+        share = 1 / max(1.0, (np.abs(step.change) / max_change).max())
+        loss = slack + 1e-13 * abs(point.loglik)
+        better = _backtrack(evaluate, point, share * step.change, loss, shortest / (share * step.length + 1e-300))
         if better is None:
             break
         point = better
     return Optimum(point, step, iteration, step.length < tolerance)
 
 
-def _backtrack(evaluate: Callable[[Floats], Point], point: Point, change: Floats, slack: float) -> Point | None:
-    for _ in range(_HALVINGS):
-        trial = evaluate(point.theta + change)
+def _backtrack(
+    evaluate: Callable[[Floats], Point], point: Point, change: Floats, slack: float, least_share: float
+) -> Point | None:
+    share = 1.0
+    for _ in range(_RETREATS):
+        trial = evaluate(point.theta + share * change)
         if trial.finite and trial.loglik >= point.loglik - slack:
             return trial
         # The peak of the parabola through both ends, kept between a tenth and a half of the step.
-        rise = float(point.score @ change)
+        rise = share * float(point.score @ change)
         shortfall = point.loglik + rise - trial.loglik if trial.finite else np.inf
-        change = change * min(max(rise / (2 * shortfall), 0.1), 0.5)
+        share *= min(max(rise / (2 * shortfall), 0.1), 0.5)
+        if share < least_share:
+            break
     return None

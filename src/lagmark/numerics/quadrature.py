@@ -7,6 +7,8 @@ import numpy as np
 
 from lagmark.arrays import Floats
 
+_FIRST_STRETCHED = 14
+
 
 @functools.cache
 def unit_legendre(points: int) -> tuple[Floats, Floats]:
@@ -30,10 +32,10 @@ def panel_nodes(start: Floats, stop: Floats, points: int, singular_at: float | N
 def normal_rule(counts: tuple[int, ...], dimensions: int) -> tuple[Floats, Floats]:
     """Points (n, dimensions) and weights for a standard normal.
 
-    The first axes take Hermite rules of `counts` points. Any others share one rule that is exact for cubics and
+    The first axes take rules of `counts` points. Any others share one rule that is exact for cubics and
     needs only two points an axis, where a product rule would double with each.
     """
-    parts = [_hermite(count) for count in counts[:dimensions]]
+    parts = [_axis_rule(count) for count in counts[:dimensions]]
     if rest := dimensions - len(parts):
         parts.append((np.sqrt(rest) * np.vstack([np.eye(rest), -np.eye(rest)]), np.full(2 * rest, 0.5 / rest)))
     choices = np.array(list(itertools.product(*(range(len(weights)) for _, weights in parts))), dtype=np.int64)
@@ -43,6 +45,17 @@ def normal_rule(counts: tuple[int, ...], dimensions: int) -> tuple[Floats, Float
     return np.ascontiguousarray(points), weights
 
 
-def _hermite(count: int) -> tuple[Floats, Floats]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+def _axis_rule(count: int) -> tuple[Floats, Floats]:
+    """Gauss-Hermite or, with many points, the trapezoid rule in asinh.
+
+    Many points are needed when survival cuts the density off like a cliff. Hermite points thin out too slowly to
+    resolve that and reach needlessly far; these are dense in the middle, and 10 to 100 times more accurate.
+    """
+    if count < _FIRST_STRETCHED:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    else:
+        reach, knee = min(3.5 + 0.11 * count, 10.0), max(1.5, 44 / count)
+        steps = np.linspace(-1, 1, count) * np.arcsinh(reach / knee)
+        nodes = knee * np.sinh(steps)
+        weights = np.cosh(steps) * np.exp(-(nodes**2) / 2)
     return nodes[:, None], weights / weights.sum()

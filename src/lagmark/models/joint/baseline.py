@@ -69,6 +69,8 @@ def learn_baseline(
 ) -> Baseline:
     """Place the knots for these event times. `steps` are the times at which a zero-rule term turns on."""
     kind, (start, end) = options.baseline_hazard, span
+    if not len(events):
+        return Baseline("piecewise", [start, max(start, end)], edges=[], empty=[0])
     distinct = len(np.unique(events))
     if kind == "weibull":
         return Baseline(kind, [start, end], zero=min(origin, 0.0))

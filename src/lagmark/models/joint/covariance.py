@@ -17,7 +17,7 @@ from lagmark.models.joint.timeline import Part
 
 MOST_EFFECTS_FOR_FULL = 16
 MOST_AUTOMATIC_FACTORS = 4
-_LEAST_PIVOT = 0.02  # A zero on L's diagonal is a stationary point, from which Newton's method would not move.
+_LEAST_PIVOT = 0.05  # Of σ. A zero on L's diagonal is a stationary point, from which Newton's method would not move.
 
 
 def starting_markers(mixed: Sequence[MixedFit], parts: Sequence[Part], options: JointOptions) -> tuple[Layout, Floats]:
@@ -29,7 +29,8 @@ def starting_markers(mixed: Sequence[MixedFit], parts: Sequence[Part], options: 
         layout, factor = _correlate(layout, factor, _standard_effects(mixed, parts), structure, options.rank)
     _check_size(layout, mixed)
     pivots = np.diag_indices(layout.n_effects)
-    factor[pivots] = np.copysign(np.maximum(np.abs(factor[pivots]), _LEAST_PIVOT), factor[pivots])
+    least = _LEAST_PIVOT * np.repeat([np.exp(each.theta[-1]) for each in mixed], [q for q, _ in layout.sizes])
+    factor[pivots] = np.copysign(np.maximum(np.abs(factor[pivots]), least), factor[pivots])
     betas = [each.theta[each.layout.betas(0)] for each in mixed]
     return layout, np.concatenate([*betas, factor[layout.pattern], [each.theta[-1] for each in mixed]])
 

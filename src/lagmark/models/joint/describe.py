@@ -21,6 +21,7 @@ from lagmark.models.joint.wording import conventions
 from lagmark.records.result import ChiSquare, Effect, Result
 
 SD_OF = "the latent link between subjects, at the event times"
+_FEW_SURVIVE = 0.2
 
 
 def describe(problem: Problem, solution: Solution) -> Result:
@@ -37,7 +38,13 @@ def describe(problem: Problem, solution: Solution) -> Result:
         parameters=(*marker_parameters(solution), *baseline_parameters(problem, solution)),
         tests=tuple(_tests(problem, solution)),
         left_out=(*study.left_out, *_unsampled(study), *_follow_up_left_out(design)),
-        notes=(*study.cohort.notes, *fit_notes(solution), *_baseline_notes(design), *_extrapolation_notes(design)),
+        notes=(
+            *study.cohort.notes,
+            *fit_notes(solution),
+            *_baseline_notes(design),
+            *_extrapolation_notes(design),
+            *_selection_notes(problem, solution),
+        ),
     )
 
 
@@ -110,10 +117,18 @@ def fit_notes(solution: Solution) -> Iterator[str]:
 def _baseline_notes(design: Design) -> Iterator[str]:
     baselines = [baseline for row in design.baselines for baseline in row]
     if empty := sum(len(baseline.empty or ()) for baseline in baselines):
-        yield f"{empty} piece(s) of the baseline hazard hold no event, so the hazard there is 0."
+        yield f"{empty} piece(s) or strata of the baseline hazard hold no event, so the hazard there is 0."
     knots = design.study.options.knots or ()
     if late := [f"{knot:g}" for knot in knots if knot >= design.study.end - design.study.cohort.tolerance]:
         yield f"The knots at {', '.join(late)} are past the end of follow-up, and have no effect."
+
+
+def _selection_notes(problem: Problem, solution: Solution) -> Iterator[str]:
+    if (share := problem.survival_to_entry(solution)) < _FEW_SURVIVE:
+        yield (
+            f"By this model only {100 * share:.2g}% of the population at the origin survive to a typical entry. The "
+            "trajectory's parameters describe that population, which was hardly seen, and may be far from the cohort's."
+        )
 
 
 def marker_coverage(study: Study, link: Link) -> Coverage:
@@ -167,7 +182,9 @@ def _follow_up_left_out(design: Design) -> Iterator[Exclusion]:
         )
     for cause, baseline in zip(design.study.causes, design.baselines[0], strict=True):
         if lost := person_time_before(baseline.knots[0]):
-            yield Exclusion("person-time", lost, f"no {cause} precedes the zero rule's lag, so that stretch is dropped")
+            yield Exclusion(
+                "person-time", lost, f"no {cause} precedes a link's lag or window, so that stretch is dropped"
+            )
 
 
 def _data_key(design: Design) -> str:

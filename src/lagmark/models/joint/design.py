@@ -175,26 +175,29 @@ class Design:
         steps = study.origin + np.array([link.lag for link in self.readers if link.early == "zero" and link.lag])
         rows: list[list[Baseline]] = [[] for _ in study.strata]
         for cause, cause_name in enumerate(study.causes):
+            if not (self.cause == cause + 1).any():
+                raise UnfitError(
+                    f"There is no {cause_name} in usable follow-up, so it has no hazard to fit.", "no_events"
+                )
             start = self._risk_start(cohort.exit[self.cause == cause + 1])
-            for stratum, name in enumerate(study.strata):
+            for stratum in range(len(study.strata)):
                 inside = study.stratum == stratum
                 events = cohort.exit[inside & (self.cause == cause + 1)]
-                if not len(events):
-                    raise UnfitError(
-                        f"There is no {cause_name} {'in the stratum ' + name if name else 'in usable follow-up'}, "
-                        "so its baseline hazard cannot be estimated. Merge it with another, or leave it out.",
-                        "no_events",
-                    )
                 span = start, float(cohort.exit[inside].max())
                 rows[stratum].append(learn_baseline(study.options, events, span, study.origin, steps, cohort.tolerance))
         return rows
 
     def _risk_start(self, events: Floats) -> float:
-        """With no event before a zero rule's lag, its free step would grow without end, so that stretch goes."""
+        """With no event before a nuisance term settles, its coefficient would grow without end: that stretch goes."""
         study = self.study
         plain = [column.link for column in self.associations if column.link and not column.others.picks]
-        steps = [study.origin + link.lag for link in plain if link.brings_nuisance and link.early == "zero"]
-        empty = [step for step in steps if events.min(initial=np.inf) >= step - study.cohort.tolerance]
+        settled = [
+            link.reach + ((link.window or np.inf) if link.kind == "area" else 0.0)
+            for link in plain
+            if link.brings_nuisance
+        ]
+        first = events.min(initial=np.inf) + study.cohort.tolerance
+        empty = [study.origin + delay for delay in settled if study.origin + delay <= first]
         return max([study.origin, *empty]) if study.options.invariant else study.origin
 
     def _learn_scaling(self) -> tuple[list[float], list[float]]:

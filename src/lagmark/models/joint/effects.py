@@ -40,6 +40,14 @@ class HazardColumn:
     def time_key(self, shape: int = 0) -> TimeKey:
         return TimeKey(self.link, self.component, shape, self.others.part("timed"))
 
+    @property
+    def brings_nuisance(self) -> bool:
+        """Whether its value for a marker constant at 1 changes with time, through the link or a shared factor."""
+        if self.link is None:
+            return False
+        shared = all(pick.factor.kind == "timed" and pick.factor.own_kinks is None for pick in self.others.picks)
+        return self.link.brings_nuisance or (shared and bool(self.others.picks))
+
     def time_profile(self, time: Floats) -> tuple[str, Floats | None]:
         """Its name without the functions of time that all subjects share, and their product if there are any."""
         clocks = [pick for pick in self.others.part("timed") if pick.factor.own_kinks is None]

@@ -47,10 +47,14 @@ class _Job:
     scratch: Scratch
     totals: Totals
 
+    def rule(self, level: int | None) -> Rule:
+        rung = None if level is None else level + (self.part.sign < 0)
+        return rule_at(rung, min(self.program.n_random, self.program.n_factors))
+
     def run(self, theta: Floats, level: int | None, totals: Totals) -> None:
         totals.score.fill(0.0)
         totals.hessian.fill(0.0)
-        rule: Rule = rule_at(level, min(self.program.n_random, self.program.n_factors))
+        rule = self.rule(level)
         accumulate(
             theta[self.slots], self.program, self.measurements, self.timeline, rule, self.blocks, self.scratch, totals
         )
@@ -111,7 +115,7 @@ class Likelihood:
             self._jobs = {level: []}
             for index, part in enumerate(self._parts):
                 first = self._job(index, level, 0, 1)
-                points = len(rule_at(level, min(first.program.n_random, first.program.n_factors)).weights)
+                points = len(first.rule(level).weights)
                 work = part.n_blocks * (points * len(first.slots) + len(first.slots) ** 2) * 8
                 shares = max(1, min(self._threads, work // _WORK_FOR_A_THREAD, part.n_blocks))
                 self._jobs[level] += (

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lagmark.arrays import Floats
-from lagmark.errors import UnfitError
+from lagmark.errors import UnfitError, first_few
 from lagmark.models.joint.kernel.rotation import rotate_samples
 from lagmark.models.joint.kernel.tables import Measurements
 from lagmark.models.joint.timeline import Part
 from lagmark.models.joint.trajectory import Trajectory
+from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.lanes import lane_zeros
 
 
@@ -38,6 +39,18 @@ class Marker:
     @classmethod
     def using(cls, trajectory: Trajectory, values: Floats, centre: float, scale: float) -> "Marker":
         return cls(trajectory, (values - centre) * (1 / scale), centre, scale)
+
+
+def refuse_repeats(markers: Sequence[Marker]) -> None:
+    """A marker that is a linear function of others has errors that are too, and no likelihood has a maximum."""
+    if len(markers) == 1:
+        return
+    values = np.zeros((len(markers), 1 + max(marker.trajectory.rows[-1] for marker in markers)))
+    for row, marker in zip(values, markers, strict=True):
+        row[marker.trajectory.rows] = np.nan_to_num(marker.standard)
+    for index, weights in independent_columns(values @ values.T).dependent.items():
+        others = first_few(markers[other].trajectory.name for other in np.flatnonzero(np.abs(weights) > 1e-6))
+        raise UnfitError(f"{markers[index].trajectory.name} repeats {others}. Leave it out.", "collinear")
 
 
 def measure(markers: Sequence[Marker], part: Part) -> Measurements:

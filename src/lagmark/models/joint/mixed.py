@@ -1,19 +1,20 @@
 """Each marker's mixed model on its own: the start of a joint fit, and the test that there is anything to join."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lagmark.arrays import Floats
 from lagmark.errors import UnfitError
+from lagmark.models.joint.constraints import Constraints
 from lagmark.models.joint.kernel.tables import Measurements
 from lagmark.models.joint.layout import Layout
 from lagmark.models.joint.likelihood import Likelihood
 from lagmark.models.joint.measurements import Marker, measure
 from lagmark.models.joint.timeline import Part
 from lagmark.numerics.distributions import chi_square_p
-from lagmark.numerics.newton import Optimum, maximise
+from lagmark.numerics.newton import Optimum, Point, maximise
 
 SUBJECT_VARIANCE_P = 1e-3
 
@@ -31,20 +32,32 @@ class MixedFit:
     n_subjects: int
 
 
-def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int) -> MixedFit:
+def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change: bool) -> MixedFit:
+    """`needs_change` says that a link reads only how the trajectory changes, in which subjects must then differ."""
     layout = Layout.independent([marker.trajectory])
     measurements = [measure([marker], part) for part in parts]
     sampled = sum(part.sign > 0 for part in parts)
     counts = np.concatenate([each.counts.ravel() for each in measurements[:sampled]])
     n_samples = int(counts.sum())
     start, plain_loglik = _starting_values(marker, layout, measurements[:sampled], counts)
-    found = maximise_mixed(Likelihood(layout, parts[:sampled], measurements, threads=threads), start)
+    likelihood = Likelihood(layout, parts[:sampled], measurements, threads=threads)
+    found = maximise_mixed(likelihood, start)
     _require_subject_variance(marker, 2 * (found.peak - plain_loglik), len(layout.entries))
+    if needs_change and not marker.trajectory.random[0].picks:
+        parallel = _parallel_loglik(likelihood, start)
+        _require_subject_variance(marker, 2 * (found.peak - parallel), len(layout.entries) - 1, of_change=True)
     return MixedFit(marker, layout, measurements, found.theta, found.peak, n_samples, int(np.count_nonzero(counts)))
 
 
-def maximise_mixed(likelihood: Likelihood, start: Floats) -> Optimum:
+def maximise_mixed(likelihood: Callable[[Floats], Point], start: Floats) -> Optimum:
     return maximise(likelihood, likelihood(start), tolerance=0.02, max_iter=200, max_change=2.0)
+
+
+def _parallel_loglik(likelihood: Likelihood, start: Floats) -> float:
+    """The maximum with a random intercept alone, which is L's first entry."""
+    layout = likelihood.layout
+    free = np.append(np.arange(layout.n_betas + 1), layout.log_sigma(0))
+    return maximise_mixed(Constraints.of(free, np.zeros(layout.size), []).restrict(likelihood), start[free]).peak
 
 
 def _starting_values(
@@ -74,13 +87,22 @@ def _starting_values(
     return theta, float(-0.5 * n_samples * (np.log(2 * np.pi * variance) + 1))
 
 
-def _require_subject_variance(marker: Marker, statistic: float, df: int) -> None:
+def _require_subject_variance(marker: Marker, statistic: float, df: int, of_change: bool = False) -> None:
     """The null lies on a boundary; an equal mixture of χ² on df and df − 1 is the conservative reference."""
     p_value = (chi_square_p(statistic, df) + (chi_square_p(statistic, df - 1) if df > 1 else 0.0)) / 2
-    if not p_value < SUBJECT_VARIANCE_P:
-        raise UnfitError(
-            f"{marker.trajectory.name} shows no subject-level variance (p = {p_value:.2g} against no random effects; "
-            f"{SUBJECT_VARIANCE_P} is needed). Subjects then have no trajectories of their own, and the association "
-            "is not identified. It may be noise, or have too few repeated samples; a Cox model can still use it.",
-            "no_subject_variance",
+    if p_value < SUBJECT_VARIANCE_P:
+        return
+    if of_change:
+        where, null = " in its slope", "a random intercept alone"
+        mend = "A slope or change link is then the same for everyone, and is not identified. Use value() alone."
+    else:
+        where, null = "", "no random effects"
+        mend = (
+            "Subjects then have no trajectories of their own, and the association is not identified. "
+            "It may be noise, or have too few repeated samples; a Cox model can still use it."
         )
+    raise UnfitError(
+        f"{marker.trajectory.name} shows no subject-level variance{where} (p = {p_value:.2g} against {null}; "
+        f"{SUBJECT_VARIANCE_P} is needed). {mend}",
+        "no_subject_variance",
+    )

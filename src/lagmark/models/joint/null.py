@@ -31,10 +31,8 @@ class NullHazard:
         self.fixed = np.zeros(design.size)
         self.fixed[self._slots([index for index, column in enumerate(design.columns) if column.offset])] = 1.0
         self._start = self.fixed + self._crude_rates()
-        twins = {design.twin_column(index): design.associations[index].link for index in design.twins}
-        wanted = [
-            index for index, link in twins.items() if link and link.brings_nuisance and design.study.options.invariant
-        ]
+        twins = {design.twin_column(index): twin for index, twin in design.twins.items()}
+        wanted = [index for index, twin in twins.items() if twin.brings_nuisance and design.study.options.invariant]
         baselines = self._baseline_slots()
         covariates = self._slots(
             list(range(len(design.associations), len(design.associations) + len(design.covariates)))
@@ -100,7 +98,7 @@ class NullHazard:
             inside = design.study.stratum == stratum
             person_time = (cohort.exit - cohort.entry)[inside].sum()
             for cause, baseline in enumerate(row):
-                rate = np.count_nonzero(design.cause[inside] == cause + 1) / person_time
+                rate = max(1, np.count_nonzero(design.cause[inside] == cause + 1)) / person_time
                 theta[design.baseline_slots(stratum, cause)] = np.log(rate) * baseline.level
         return theta
 

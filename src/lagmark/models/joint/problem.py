@@ -8,20 +8,21 @@ import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import UnfitError
-from lagmark.models.joint.climb import Summit, climb, climb_quickly
+from lagmark.models.joint.climb import Climb, Summit
 from lagmark.models.joint.constraints import Constraints
 from lagmark.models.joint.covariance import SMALLER_MODELS, starting_markers
 from lagmark.models.joint.design import Design
 from lagmark.models.joint.kernel.tables import Measurements
 from lagmark.models.joint.layout import Layout
 from lagmark.models.joint.likelihood import Likelihood
-from lagmark.models.joint.measurements import Marker, measure
+from lagmark.models.joint.measurements import Marker, measure, refuse_repeats
 from lagmark.models.joint.mixed import MixedFit, fit_mixed, maximise_mixed
 from lagmark.models.joint.null import NullHazard, describe_slot
 from lagmark.models.joint.schedule import Schedule, observed_parts
 from lagmark.numerics.newton import Point
 
-_RUNAWAY = 25.0  # A log hazard ratio for one standard deviation of a marker
+_RUNAWAY = 15.0  # A log hazard ratio for one standard deviation of a link
+_LONGEST_STEP = 2.0  # in the same terms, or in a standardised parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,9 @@ class Problem:
     def marker_side(self, responses: Sequence[Floats]) -> MarkerSide:
         study, parts = self.design.study, self.schedule.parts
         markers = [Marker.learn(*pair) for pair in zip(study.trajectories, responses, strict=True)]
-        mixed = [fit_mixed(marker, parts, self.threads) for marker in markers]
+        refuse_repeats(markers)
+        changing = {link.marker for link in self.design.readers if link.kind in ("slope", "change")}
+        mixed = [fit_mixed(each, parts, self.threads, each.trajectory.formula.response in changing) for each in markers]
         layout, start = starting_markers(mixed, parts, study.options)
         measurements = mixed[0].measurements if len(mixed) == 1 else [measure(markers, part) for part in parts]
         return MarkerSide(mixed, layout, start, measurements)
@@ -85,17 +88,23 @@ class Problem:
         """
         alphas = side.layout.size + np.delete(np.arange(self.n_associations), held)
         likelihood, constraints = self.likelihood(side), self._constraints(side, alphas)
-        ridge = np.delete(self._ridge(side), held)
+        places, spread = side.layout.size + np.arange(len(alphas)), np.delete(self._spreads(side), held)
+        ridge = self.design.study.options.ridge * spread**2
 
         def objective(values: Floats, level: int) -> Point:
             point = constraints.restrict(partial(likelihood, level=level))(values)
-            return _penalised(point, alphas, ridge) if ridge.any() else point
+            return _penalised(point, places, ridge) if ridge.any() else point
 
         start = (np.concatenate([side.start, self.null.theta]) if start is None else start)[constraints.free]
+        max_change = np.full(len(start), _LONGEST_STEP)
+        max_change[places] /= spread
+        climb = Climb(objective, max_change, lambda values: bool(np.any(np.abs(values[places]) * spread > _RUNAWAY)))
         if quick_level is None:
-            summit = climb(objective, start, self.design.study.cohort.n_subjects)
+            summit = climb.checked(start, self.design.study.cohort.n_subjects)
         else:
-            summit = climb_quickly(objective, start, quick_level)
+            summit = climb.quick(start, quick_level)
+        if not summit.checked and climb.hopeless(summit.optimum.theta):
+            self._refuse_runaway(alphas[np.argmax(np.abs(summit.optimum.theta[places]) * spread)] - side.layout.size)
         self._check_identified(summit, constraints, side.layout)
         theta = constraints.full(summit.optimum.theta)
         vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
@@ -115,6 +124,15 @@ class Problem:
             together = Likelihood(side.layout, sampled, side.measurements, threads=self.threads)
             markers = maximise_mixed(together, solution.theta[: side.layout.size]).peak
         return max(0.0, 2 * (solution.loglik + _standardisation(side) - markers - self.null.peak(solution.level)))
+
+    def survival_to_entry(self, solution: Solution) -> float:
+        """The geometric mean over the subjects; 1 if all enter at the origin."""
+        late = [part for part in self.schedule.parts if part.sign < 0]
+        if not late:
+            return 1.0
+        side = solution.side
+        entries = Likelihood(side.layout, late, side.measurements[-len(late) :], Schedule(self.design, late))
+        return float(np.exp(-entries(solution.theta, solution.level).loglik / self.design.study.cohort.n_subjects))
 
     def twin_ratios(self, markers: Sequence[Marker]) -> Iterator[tuple[int, int, float]]:
         """(twin's slot, α's slot, ratio): the kernel's marker is centred, and ratio × α on the twin undoes that."""
@@ -149,13 +167,10 @@ class Problem:
         scales = [solution.side.markers[self.marker_of(index)].scale for index in range(len(self.design.associations))]
         return self.link_deviations(solution.side.layout, solution.theta) * scales
 
-    def _ridge(self, side: MarkerSide) -> Floats:
-        """The penalty's curvature in each α: `ridge` for a coefficient per standard deviation of its link."""
-        design, ridge = self.design, self.design.study.options.ridge
-        if not ridge:
-            return np.zeros(self.n_associations)
-        spread = self.link_deviations(side.layout, side.start) / np.sqrt([g.trace() for g in design.random_readings])
-        return np.tile(ridge * spread**2, design.n_causes)
+    def _spreads(self, side: MarkerSide) -> Floats:
+        """For each α, the factor that makes it an effect per standard deviation of its link, by the separate fits."""
+        sizes = np.sqrt([moments.trace() for moments in self.design.random_readings])
+        return np.tile(self.link_deviations(side.layout, side.start) / sizes, self.design.n_causes)
 
     def _score_products(self, likelihood: Likelihood, theta: Floats, level: int) -> Floats:
         scores = np.zeros((self.design.study.cohort.n_subjects, len(theta)))
@@ -174,17 +189,17 @@ class Problem:
                     "too_few_events",
                 )
 
+    def _refuse_runaway(self, slot: int) -> None:
+        raise UnfitError(
+            f"'{describe_slot(self.design, slot)}' separates those with events from those without, so its estimate "
+            "grows without end. Try ridge=, or fewer terms.",
+            "separation",
+        )
+
     def _check_identified(self, summit: Summit, constraints: Constraints, layout: Layout) -> None:
         found = summit.optimum
         slots: Ints = constraints.free - layout.size
         reported = (slots >= 0) & (slots < self.design.n_shared)
-        runaway = reported & (np.abs(found.theta) > _RUNAWAY) & (slots < self.n_associations)
-        if runaway.any() and not (summit.checked and found.converged):
-            raise UnfitError(
-                f"'{describe_slot(self.design, int(slots[runaway.argmax()]))}' separates those with events from those "
-                "without, so its estimate grows without end. Try ridge=, or fewer terms.",
-                "separation",
-            )
         lost = reported & (np.einsum("ij,ji->i", found.step.inverse, found.point.information) < 0.999)
         if found.converged and found.step.concave and lost.any():
             mend = SMALLER_MODELS if len(layout.sizes) > 1 else "Leave it out, or give the marker more random effects."

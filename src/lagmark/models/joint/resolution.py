@@ -12,7 +12,7 @@ from lagmark.numerics.quadrature import normal_rule
 class Resolution(NamedTuple):
     """For time: `points` a panel, at least `panels` of them, and `graded` more towards a singularity at the origin.
 
-    For the random effects: Hermite points by axis, `low` in up to two dimensions and `high` in more.
+    For the random effects: points by axis, `low` in up to two dimensions and `high` in more.
     """
 
     points: int
@@ -23,13 +23,16 @@ class Resolution(NamedTuple):
 
 
 LADDER = (
-    Resolution(3, 3, 4, (4, 2), (4, 2)),
-    Resolution(4, 3, 6, (6, 3), (6, 3, 2)),
-    Resolution(5, 6, 9, (9, 5), (9, 4, 3)),
+    Resolution(3, 6, 4, (4, 2), (4, 2)),
+    Resolution(4, 6, 6, (6, 3), (6, 3, 2)),
+    Resolution(5, 7, 9, (9, 5), (9, 4, 3)),
     Resolution(6, 9, 12, (14, 8), (13, 6, 4, 3)),
     Resolution(7, 12, 15, (23, 13), (19, 9, 5, 3, 3)),
     Resolution(8, 16, 18, (41, 21), (27, 12, 7, 4, 3)),
+    Resolution(9, 20, 21, (61, 35), (41, 17, 9, 5, 3)),
+    Resolution(10, 24, 24, (91, 55), (55, 23, 11, 6, 3)),
 )
+TOP_LEVEL = len(LADDER) - 2  # Survival to entry, which no sample narrows, takes its points from one rung higher.
 
 
 @functools.cache

@@ -63,19 +63,15 @@ def panel_edges(design: Design, stratum: int, resolution: Resolution) -> Floats:
 
 def singularity(design: Design) -> float | None:
     """The time at which the hazard behaves like a power or a logarithm, if there is one."""
-    baseline = design.baselines[0][0]
-    rough = baseline.kind == "weibull" or any(factor.rough_at_zero for factor in design.timed_factors)
-    return baseline.zero if rough else None
+    if design.study.options.baseline_hazard == "weibull":
+        return min(design.study.origin, 0.0)
+    return 0.0 if any(factor.rough_at_zero for factor in design.timed_factors) else None
 
 
 def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution: Resolution) -> Timeline:
     design, points = entries.design, resolution.points
     edges = panel_edges(design, part.stratum, resolution)
-    last_panel = np.searchsorted(edges[1:-1], part.end)
-    if design.personal:
-        n_whole, (unit, start, stop) = np.zeros_like(last_panel), _personal_panels(design, part, edges, last_panel)
-    else:
-        n_whole, unit, start, stop = last_panel, np.arange(len(part.end)), edges[last_panel], part.end
+    n_whole, unit, start, stop = _own_panels(design, part, edges)
     first_row, start, stop, owner = _pack_panels(part, unit, start, stop, (edges[0], edges[1]))
 
     whole = slice(0, int(n_whole.max()))
@@ -121,21 +117,33 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
     )
 
 
-def _personal_panels(design: Design, part: Part, edges: Floats, last_panel: Ints) -> tuple[Ints, Floats, Floats]:
-    """(unit, start, stop) of panels that are also cut at each subject's own kinks."""
-    subject, time = design.own_kinks()
-    order = np.argsort(subject, kind="stable")
-    first, last = (np.searchsorted(subject[order], part.subject + past) for past in (0, 1))
-    kinked, kink = spans(first, last - first)
-    cut, edge = spans(np.zeros_like(last_panel), last_panel + 1)
-    unit, start = np.concatenate([kinked, cut]), np.concatenate([time[order[kink]], edges[edge]])
+def _own_panels(design: Design, part: Part, edges: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """How many whole panels each unit shares, and (unit, start, stop) of the rest, cut at the subject's own kinks.
+
+    Entry is a cut too. The hazard before it is then summed on the very nodes of the survival that divides it out;
+    with other nodes, a fit could gain by making the hazard wild where nobody is at risk.
+    """
+    last, entry = np.searchsorted(edges[1:-1], part.end), design.study.cohort.entry[part.subject]
+    late = np.flatnonzero((entry > edges[0]) & (entry < part.end))
+    if not (design.personal or len(late)):
+        return last, np.arange(len(last)), edges[last], part.end
+    n_whole, unit, start = last.copy(), late, entry[late]
+    n_whole[late] = np.searchsorted(edges[1:-1], entry[late])
+    if design.personal:
+        subject, time = design.own_kinks()
+        order = np.argsort(subject, kind="stable")
+        first, past = (np.searchsorted(subject[order], part.subject + shift) for shift in (0, 1))
+        kinked, kink = spans(first, past - first)
+        n_whole, unit, start = np.zeros_like(last), np.append(unit, kinked), np.append(start, time[order[kink]])
+    cut, edge = spans(n_whole, last + 1 - n_whole)
+    unit, start = np.append(unit, cut), np.append(start, edges[edge])
     order = np.lexsort((start, unit))
     unit, start = unit[order], start[order]
     inside = (start >= edges[0]) & (start < part.end[unit])
     unit, start = unit[inside], start[inside]
     stop = np.where(np.append(np.diff(unit), 1) > 0, part.end[unit], np.roll(start, -1))
     wide = stop > start + design.study.cohort.tolerance
-    return unit[wide], start[wide], stop[wide]
+    return n_whole, unit[wide], start[wide], stop[wide]
 
 
 def _pack_panels(

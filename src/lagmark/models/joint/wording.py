@@ -49,9 +49,10 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
 def _baseline(design: Design) -> str:
     baselines = [baseline for row in design.baselines for baseline in row]
     shape = {"weibull": "Weibull", "piecewise": "constant on (a, b] pieces", "spline": "a B-spline on the log scale"}
-    sentence = f"The baseline hazard is {shape[baselines[0].kind]}"
+    options = design.study.options
+    sentence = f"The baseline hazard is {shape[options.baseline_hazard]}"
+    if knots := baselines[0].knots[1:-1] if len(baselines) == 1 else options.knots:
+        sentence += f", with knots at {', '.join(f'{knot:.4g}' for knot in knots)}"
     if len(baselines) > 1:
         sentence += ", with one for each stratum and cause"
-    elif knots := baselines[0].knots[1:-1]:
-        sentence += f", with knots at {', '.join(f'{knot:.4g}' for knot in knots)}"
     return sentence + "; its parameters are not centred, so they hold for covariates and markers at 0."

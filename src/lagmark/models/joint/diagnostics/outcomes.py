@@ -51,11 +51,11 @@ def survival_check(posterior: Posterior, hazard: Hazard) -> pd.DataFrame:
         grid = np.linspace(risk.entries[0], risk.exits[-1], _STEPS + 1)
         edges, steps = np.union1d(grid, panel_edges(design, stratum, LADDER[0])), np.zeros(_STEPS + 1)
         for nodes in _nodes(posterior, hazard, stratum, members, edges):
-            share = (nodes.time > opens[nodes.subject]) / np.maximum(risk.count(nodes.time), 1)
+            share = (nodes.time > opens[nodes.subject]) / np.maximum(risk.size(nodes.time), 1)
             steps += np.bincount(np.searchsorted(grid[:-1], nodes.time), nodes.events.sum(axis=1) * share, len(steps))
         columns = {"stratum": name} if name else {}
         observed = _kaplan_meier(risk, study.cohort.exit[members][design.cause[members] > 0], grid)
-        curves = {"time": grid, "n_at_risk": risk.count(np.append(np.nextafter(grid[0], np.inf), grid[1:]))}
+        curves = {"time": grid, "n_at_risk": risk.size(np.append(np.nextafter(grid[0], np.inf), grid[1:]))}
         tables.append(pd.DataFrame(columns | curves | observed | {"fitted": np.exp(-steps.cumsum())}))
     return pd.concat(tables, ignore_index=True)
 
@@ -64,14 +64,14 @@ class _AtRisk(NamedTuple):
     entries: Floats
     exits: Floats
 
-    def count(self, time: Floats) -> Ints:
+    def size(self, time: Floats) -> Ints:
         return np.searchsorted(self.entries, time) - np.searchsorted(self.exits, time)
 
 
 def _kaplan_meier(risk: _AtRisk, event_times: Floats, grid: Floats) -> dict[str, Floats]:
     """With Greenwood's 95% limits on the log scale."""
     times, events = np.unique(event_times, return_counts=True)
-    at_risk, passed = risk.count(times), np.searchsorted(times, grid, side="right")
+    at_risk, passed = risk.size(times), np.searchsorted(times, grid, side="right")
     survival = np.append(1.0, np.cumprod(1 - events / at_risk))[passed]
     variance = np.append(0.0, np.cumsum(events / at_risk / np.maximum(at_risk - events, 1)))[passed]
     factor = np.exp(Z_95 * np.sqrt(variance))
