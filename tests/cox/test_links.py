@@ -13,7 +13,7 @@ from time_rules import TICK, Study, cohort_of
 
 import lagmark as lm
 from lagmark.api.cox import CoxFit
-from lagmark.models.cox import design
+from lagmark.models.cox import design, expansion
 from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.inputs import read_inputs
 from lagmark.models.cox.model import CoxModel
@@ -183,8 +183,8 @@ def test_a_stretch_before_the_lag_with_no_event_is_dropped_and_counted():
 def test_an_expansion_in_many_blocks_gives_the_same_fit_and_diagnostics(monkeypatch):
     cohort, formula = study_of(7, 150)[0].cohort(), "area(a) + age:log(time) + strata(age > 0)"
     whole = lm.cox(formula, cohort, cluster="id")
-    monkeypatch.setattr(design, "CELLS_IN_A_BLOCK", 500)
-    monkeypatch.setattr(design, "CELLS_KEPT", 0)
+    monkeypatch.setattr(expansion, "CELLS_IN_A_BLOCK", 500)
+    monkeypatch.setattr(expansion, "CELLS_KEPT", 0)
     pieces = lm.cox(formula, cohort, cluster="id")
     assert len(list(pieces.fitted.blocks)) > 5
     for table in (

@@ -1,9 +1,8 @@
 """From a formula and its data to blocks of design rows on which the partial likelihood is summed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -12,23 +11,20 @@ from lagmark.arrays import Floats, Ints
 from lagmark.cohort.events import SINGLE_CAUSE
 from lagmark.cohort.fingerprints import content_hash
 from lagmark.cohort.intervals import Intervals
-from lagmark.cohort.runs import spans
 from lagmark.cohort.steps import Steps
 from lagmark.errors import LagmarkError, UnfitError, first_few, require_choice
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula
+from lagmark.models.cox.expansion import Expansion
 from lagmark.models.cox.follow_up import FollowUp, merged_spans, sample_account
 from lagmark.models.cox.markers import Markers
-from lagmark.models.cox.partial.blocks import Afresh, Block, Ranges, index_rows
+from lagmark.models.cox.partial.blocks import Block
 from lagmark.models.cox.partial.likelihood import TIES
+from lagmark.models.cox.partial.ranges import Ranges, index_rows
 from lagmark.models.cox.readings import Points
 from lagmark.models.cox.source import Source
 from lagmark.models.cox.terms import Terms
 from lagmark.records.result import Effect
-
-CELLS_IN_A_BLOCK = 1 << 20
-CELLS_KEPT = 1 << 25  # The part of an expansion beyond this is made afresh on every pass.
-_CELLS_A_ROW = 4  # what a row costs beside its columns
 
 
 @dataclass(frozen=True)
@@ -101,37 +97,24 @@ class Design:
     def points_at(self, rows: Ints, time: Floats) -> Points:
         return Points(self.rows.subject[rows], time, None if self.points.cause is None else self.points.cause[rows])
 
+    def weights_of(self, rows: Ints | slice) -> Floats | None:
+        return None if self.weight is None else self.weight[rows]
+
     @cached_property
     def blocks(self) -> Iterable[Block]:
-        """One block or, if a column changes between samples, a row for each member of each risk set."""
-        if not self.terms.smooth:
-            return [self._block(self.ranges, self.points, slice(None), slice(0, self.ranges.n_times))]
-        ranges = self.ranges
-        cells = np.cumsum(ranges.sizes) * (len(self.effects) + _CELLS_A_ROW)
-        edges = [0, *(np.flatnonzero(np.diff(cells // CELLS_IN_A_BLOCK)) + 1), ranges.n_times]
-        parts = list(pairwise(edges))
-        kept = [self._expanded(low, high) for low, high in parts if cells[high - 1] <= CELLS_KEPT]
-        rest = parts[len(kept) :]
-        return Afresh(lambda: chain(kept, starmap(self._expanded, rest))) if rest else kept
+        """One block or, if a column changes between samples, an expansion in many."""
+        if self.terms.smooth:
+            return Expansion(self, interpolates=True)
+        return [self.block(self.ranges, self.points, slice(None), slice(0, self.ranges.n_times))]
 
-    def _expanded(self, low: int, high: int) -> Block:
-        whole = self.ranges
-        inside = np.flatnonzero((whole.first < high) & (whole.last > low))
-        first = np.maximum(whole.first[inside], low)
-        count = np.minimum(whole.last[inside], high) - first
-        member, k = spans(first - low, count)
-        rows = inside[member]
-        ending = (self.rows.cause[inside] > 0) & (whole.last[inside] <= high)
-        events = (np.cumsum(count) - 1)[ending]
-        ranges = Ranges(k, k + 1, events[np.argsort(k[events], kind="stable")], high - low)
-        times = self.times.time[low:high]
-        points = replace(self.points_at(rows, times[k]), distinct=(times, k))
-        return self._block(ranges, points, rows, slice(low, high))
+    @property
+    def exact_blocks(self) -> Iterable[Block]:
+        """Blocks whose rows are the members of the risk sets, for work that is not a smooth sum."""
+        return Expansion(self, interpolates=False) if self.terms.smooth else self.blocks
 
-    def _block(self, ranges: Ranges, points: Points, rows: Ints | slice, times: slice) -> Block:
+    def block(self, ranges: Ranges, points: Points, rows: Ints | slice, times: slice) -> Block:
         x, offset = self.terms.design(points, len(self.source.causes)), self.terms.offset(points)
-        weight = None if self.weight is None else self.weight[rows]
-        return Block.centred(ranges, x, offset, weight, rows, times)
+        return Block.centred(ranges, x, offset, self.weights_of(rows), rows, times)
 
     @cached_property
     def data_key(self) -> str:

@@ -23,7 +23,7 @@ from lagmark.models.cox.model import Baseline, CoxModel
 from lagmark.models.cox.partial import residuals
 from lagmark.models.cox.partial.blocks import Block, mapped
 from lagmark.models.cox.partial.estimate import estimate
-from lagmark.models.cox.partial.likelihood import RiskSets
+from lagmark.models.cox.partial.likelihood import RiskSets, risk_sets
 from lagmark.models.cox.readings import Points
 from lagmark.models.cox.source import Source
 from lagmark.records.protocols import SubjectTerms
@@ -112,7 +112,7 @@ class FittedCox:
 
     def risk_sets(self) -> Iterator[RiskSets]:
         """Each block's risk sets at the estimate."""
-        return (RiskSets(block, self.estimate.beta, self.options.ties) for block in self.blocks)
+        return risk_sets(self.blocks, self.estimate.beta, self.options.ties)
 
     @cached_property
     def model(self) -> CoxModel:
@@ -168,6 +168,7 @@ class FittedCox:
             time_unit=self.source.time_unit,
             markers=tuple(dict.fromkeys(label(link.marker) for link in self.formula.links)),
             tests=self._tests(effects, vcov),
+            robust=self._clusters is not None,
             left_out=design.left_out,
             notes=(*design.notes, *fit_notes(self.source, self.options, found)),
         )

@@ -1,5 +1,7 @@
 """The links that integrate a marker's step function, and so change between its samples."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +27,9 @@ class _Integral(Value):
         """Each subject's first step."""
         return run_starts(self.steps.subject)
 
+    def _delayed(self, start: Floats, delays: Iterable[float]) -> tuple[Steps, ...]:
+        return tuple(replace(self.steps, start=start + delay) for delay in delays)
+
 
 class Area(_Integral):
     """The integral of the lagged step function, from origin + lag or from when it first has a value."""
@@ -37,17 +42,22 @@ class Area(_Integral):
     def _start(self) -> Floats:
         return np.maximum(self.steps.start, self.anchor[self.steps.subject])
 
+    @cached_property
+    def kinks(self) -> tuple[Steps, ...]:
+        """Where a step starts to count, and where it starts to leave the window."""
+        return self._delayed(self._start, [0.0, self.link.window] if self.link.window else [0.0])
+
     def read(self, results: Floats, points: Points) -> Floats:
-        step, time = self.steps.step_at(points.unit, points.time), owned(points.time)
-        window = self.link.window or np.inf
+        step, times = self.steps.step_at(points.unit, points.piece), (owned(points.time), owned(points.piece))
         history = self.steps.visit, self._start, self._first
-        return np.array([_areas(owned(row), *history, step, time, window) for row in results])
+        return np.array([_areas(owned(row), *history, step, *times, self.link.window or np.inf) for row in results])
 
 
 class Average(Area):
     def read(self, results: Floats, points: Points) -> Floats:
-        length = np.minimum(points.time - self.anchor[points.unit], self.link.window or np.inf)
-        started = length > self.steps.tolerance
+        anchor, window = self.anchor[points.unit], self.link.window or np.inf
+        started = points.piece - anchor > self.steps.tolerance
+        length = np.where(points.piece - anchor < window, points.time - anchor, window)
         averages = super().read(results, points) / np.where(started, length, 1.0)
         return averages if started.all() else np.where(started, averages, Value.read(self, results, points))
 
@@ -75,54 +85,83 @@ class Weighted(_Integral):
     def _masses(self) -> Floats:
         return bspline_integrals(self.link.weight_knots, min(self.link.df - 1, 3))
 
+    @cached_property
+    def kinks(self) -> tuple[Steps, ...]:
+        """Where a step reaches each knot of the weight curve."""
+        return self._delayed(self._start, self.link.weight_knots)
+
     def read(self, results: Floats, points: Points) -> Floats:
-        valued = points.time - self.steps.tolerance > self.opens[points.unit]
-        step = np.where(valued, self.steps.step_at(points.unit, points.time), -1)
+        valued = points.piece - self.steps.tolerance > self.opens[points.unit]
+        step = np.where(valued, self.steps.step_at(points.unit, points.piece), -1)
         history = owned(results[0]), self.steps.visit, self._start, self._first
-        return _weighted_sums(*history, step, owned(points.time), self.link.reach, self._masses)
+        return _weighted_sums(*history, step, owned(points.time), owned(points.piece), self.link.reach, self._masses)
 
 
 @kernel
 def _areas(
-    results: Floats, visit: Ints, start: Floats, first: Flags, step: Ints, time: Floats, window: float
+    results: Floats, visit: Ints, start: Floats, first: Flags, step: Ints, time: Floats, piece: Floats, window: float
 ) -> Floats:
-    """Walk back from each point's step. With no window, the walk is kept for the next point of the same step."""
-    areas, earlier = np.empty(len(step)), 0.0
+    """Linear in time on each piece. `earlier` sums the whole steps from `oldest` to the one before `own`."""
+    areas, earlier, own, oldest = np.empty(len(step)), 0.0, -1, -1
     for point in range(len(step)):
-        own, edge = step[point], time[point] - window
-        if own < 0:
+        edge = piece[point] - window
+        if step[point] < 0:
             areas[point] = np.nan
             continue
-        if point == 0 or own != step[point - 1] or window < np.inf:
-            earlier, past = 0.0, own
-            while not first[past] and start[past] > edge:
-                earlier += results[visit[past - 1]] * (start[past] - max(start[past - 1], edge))
-                past -= 1
-        areas[point] = earlier + results[visit[own]] * max(time[point] - max(start[own], edge), 0.0)
+        if window == np.inf and own >= 0 and step[point] == own + 1 and not first[own + 1]:
+            earlier, own = earlier + results[visit[own]] * (start[own + 1] - start[own]), own + 1
+        elif window < np.inf or step[point] != own:
+            earlier, own, oldest = 0.0, step[point], step[point]
+            while not first[oldest] and start[oldest - 1] > edge:
+                earlier += results[visit[oldest - 1]] * (start[oldest] - start[oldest - 1])
+                oldest -= 1
+        if start[own] <= edge:
+            areas[point] = results[visit[own]] * window
+            continue
+        areas[point] = earlier + (
+            results[visit[own]] * (time[point] - start[own]) if piece[point] > start[own] else 0.0
+        )
+        if not first[oldest]:  # The window's edge lies in the step before.
+            areas[point] += results[visit[oldest - 1]] * (start[oldest] - (time[point] - window))
     return areas
 
 
 @kernel
 def _weighted_sums(
-    results: Floats, visit: Ints, start: Floats, first: Flags, step: Ints, time: Floats, window: float, masses: Floats
+    results: Floats,
+    visit: Ints,
+    start: Floats,
+    first: Flags,
+    step: Ints,
+    time: Floats,
+    piece: Floats,
+    window: float,
+    masses: Floats,
 ) -> Floats:
-    """(functions, points). Each step adds its jump × ∫₀^{t − start} B_j, back to the one that fills the window."""
-    n_pieces, n_functions, n_powers = masses.shape
-    sums, width = np.zeros((n_functions, len(step))), window / n_pieces
+    """(functions, points). Each step adds its jump × ∫₀^{t − start} B_j, back to the one that fills the window.
+
+    That integral is a polynomial in the step's age between knots, so the steps first sum their jumps × its powers.
+    """
+    n_spans, n_functions, n_powers = masses.shape
+    sums, width = np.zeros((n_functions, len(step))), window / n_spans
+    moments = np.zeros((n_spans, n_powers))
     for point in range(len(step)):
         past, further = step[point], step[point] >= 0
-        if past < 0:
-            for function in range(n_functions):
-                sums[function, point] = np.nan
+        moments.fill(0.0 if further else np.nan)
         while further:
-            age = min(max(time[point] - start[past], 0.0), window)
+            age = piece[point] - start[past]
             further = age < window and not first[past]
-            jump = results[visit[past]] - (results[visit[past - 1]] if further else 0.0)
-            piece = min(int(age / width), n_pieces - 1)
-            for function in range(n_functions):
-                mass = 0.0
-                for power in range(n_powers - 1, -1, -1):
-                    mass = mass * (age - piece * width) + masses[piece, function, power]
-                sums[function, point] += jump * mass
+            term = results[visit[past]] - (results[visit[past - 1]] if further else 0.0)
+            span = min(int(min(max(age, 0.0), window) / width), n_spans - 1)
+            beyond = (time[point] - start[past] if 0 < age < window else min(max(age, 0.0), window)) - span * width
+            for power in range(n_powers):
+                moments[span, power] += term
+                term *= beyond
             past -= 1
+        for function in range(n_functions):
+            total = 0.0
+            for span in range(n_spans):
+                for power in range(n_powers):
+                    total += masses[span, function, power] * moments[span, power]
+            sums[function, point] = total
     return sums

@@ -15,8 +15,8 @@ from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
 from lagmark.formula.scopes import subject_scope
 from lagmark.models.cox.markers import Markers
-from lagmark.models.cox.partial.blocks import EventTimes
 from lagmark.models.cox.partial.likelihood import RiskSets
+from lagmark.models.cox.partial.ranges import EventTimes
 from lagmark.models.cox.readings import Points
 from lagmark.models.cox.terms import Terms
 from lagmark.records.result import Result

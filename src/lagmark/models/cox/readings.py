@@ -16,21 +16,27 @@ from lagmark.formula.links import Link
 class Points:
     """Units at times, and which step is in force there. `cause` picks the hazard, when several are stacked.
 
-    Where few times recur, `distinct` holds them and each point's place among them.
+    Where few times recur, `distinct` holds them and each point's place among them. With `piece_time`, each term
+    is read on the smooth piece that holds then, continued to `time`.
     """
 
     unit: Ints
     time: Floats
     cause: Ints | None = None
     distinct: tuple[Floats, Ints] | None = None
+    piece_time: Floats | None = None
     _visits: dict[Steps, Ints] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.unit)
 
+    @property
+    def piece(self) -> Floats:
+        return self.time if self.piece_time is None else self.piece_time
+
     def visit(self, steps: Steps) -> Ints:
         if steps not in self._visits:
-            self._visits[steps] = steps.visit_at(self.unit, self.time)
+            self._visits[steps] = steps.visit_at(self.unit, self.piece)
         return self._visits[steps]
 
 
@@ -57,6 +63,11 @@ class Value:
     def cuts(self) -> tuple[Steps, ...]:
         """Where rows must be cut."""
         return (self.steps,)
+
+    @property
+    def kinks(self) -> tuple[Steps, ...]:
+        """Where, besides, a smooth reading changes its form."""
+        return ()
 
     @property
     def opens(self) -> Floats:

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Flags, Floats, Ints
+from lagmark.cohort.steps import Steps
 from lagmark.errors import LagmarkError
 from lagmark.formula.evaluate import Columns, Learnt, categories, evaluate, interact, numbers
 from lagmark.formula.functions import PARAMETERS
 from lagmark.formula.hazard import Factor, HazardFormula, Term, term_name
+from lagmark.formula.kinks import find_kinks
 from lagmark.formula.links import Link
 from lagmark.formula.parser import bind, number_list
 from lagmark.formula.scopes import Scope, time_scope
@@ -98,6 +100,24 @@ class Terms:
         """Whether any column changes between samples and breaks."""
         links = any(self.markers.reading(link).smooth for link in self.formula.links)
         return links or any(time_breaks(node) is None for node in self.time_factors)
+
+    def is_smooth(self, name: str) -> bool:
+        """Whether the term of this name changes between samples and breaks."""
+        return any(
+            self.markers.reading(factor).smooth if isinstance(factor, Link) else time_breaks(factor) is None
+            for term in self.formula.terms
+            if term_name(term) == name
+            for factor in term
+        )
+
+    @cached_property
+    def link_kinks(self) -> list[Steps]:
+        return [kinks for link in self.formula.links for kinks in self.markers.reading(link).kinks]
+
+    def common_kinks(self, low: float, high: float) -> Floats:
+        """The times, in order, at which a smooth function of time alone changes its form."""
+        smooth = [node for node in self.time_factors if is_time_only(node) and time_breaks(node) is None]
+        return np.sort([time for node in smooth for time in find_kinks(node, None, self.learnt, (low, high))[1]])
 
     def restrict(self, kept: Flags) -> None:
         """Look at these units only, so that a level or a faulty value among the others plays no part."""
@@ -188,7 +208,7 @@ class Terms:
     def _factor(self, factor: Factor, points: Points, every_level: bool) -> Columns:
         if isinstance(factor, Link):
             return self.markers.columns(factor, points, every_level)
-        if points.distinct and is_time_only(factor):
+        if points.distinct and is_time_only(factor) and time_breaks(factor) is None:
             times, place = points.distinct
             columns = self._factor(factor, Points(np.zeros(len(times), np.int64), times), every_level)
             return replace(columns, values=columns.values.take(place, axis=1, mode="clip"))
@@ -204,7 +224,7 @@ class Terms:
 
     def _time_scope(self, node: Node, points: Points) -> Scope:
         # A time that equals a break but for rounding belongs to the period that the break ends.
-        time = points.time if time_breaks(node) is None else points.time - self._tolerance
+        time = points.time if time_breaks(node) is None else points.piece - self._tolerance
         return time_scope(time, self._units, self._places(points))
 
     def offset(self, points: Points) -> Floats | None:

@@ -5,7 +5,8 @@ import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.models.cox.fit import FittedCox
-from lagmark.models.cox.partial.blocks import Block, count_up_to
+from lagmark.models.cox.partial.blocks import Block
+from lagmark.models.cox.partial.ranges import count_up_to
 from lagmark.numerics.compiling import kernel, lean_piece
 
 
@@ -13,9 +14,11 @@ def concordance(fitted: FittedCox) -> pd.Series:
     """A pair is an event and another row in its risk set. Events at the same time do not compare."""
     n_groups = int(fitted.clusters.max()) + 1
     pairs, influence = np.zeros(3), np.zeros((2, n_groups))
-    for block in fitted.blocks:
+    beta = np.zeros(len(fitted.design.effects))
+    beta[fitted.estimate.kept] = fitted.estimate.beta
+    for block in fitted.design.exact_blocks:
         weight = np.ones(block.x.shape[1]) if block.weight is None else block.weight
-        slot, n_slots = _slots(block, fitted.estimate.beta)
+        slot, n_slots = _slots(block, beta)
         ranges = block.ranges
         rival_until = ranges.last.copy()
         rival_until[ranges.events] -= 1

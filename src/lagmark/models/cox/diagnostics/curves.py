@@ -1,6 +1,7 @@
 """Baseline hazards, and survival along given covariate paths."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from lagmark.io.cells import CellRules
 from lagmark.models.cox.diagnostics.labels import effect_names, group_columns
 from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.model import CoxModel
-from lagmark.models.cox.partial.likelihood import RiskSets
+from lagmark.models.cox.partial.blocks import changed
+from lagmark.models.cox.partial.likelihood import risk_sets
 from lagmark.numerics.distributions import Z_95
 
 
@@ -44,9 +46,8 @@ def _mean_at_risk(fitted: FittedCox) -> Floats:
     """Each column's mean in a risk set, averaged over the events. It does not depend on how rows are cut."""
     design, p = fitted.design, len(fitted.result.effects)
     total, events = np.zeros(p), np.zeros(len(fitted.source.causes))
-    for block in fitted.blocks:
-        k = block.ranges.event_time
-        sets = RiskSets(replace(block, offset=None), np.zeros(p), "breslow")
+    for sets in risk_sets(changed(fitted.blocks, partial(replace, offset=None)), np.zeros(p), "breslow"):
+        block, k = sets.block, sets.block.ranges.event_time
         total += block.event_weight @ (sets.mean + block.centre.T[block.ranges.segment[k]])
         events += np.bincount(
             design.times.stratum[block.times][k] // len(design.strata), block.event_weight, len(events)

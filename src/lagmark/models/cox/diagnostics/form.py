@@ -13,7 +13,7 @@ from lagmark.models.cox.diagnostics.labels import effect_names
 from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.inputs import read_term
 from lagmark.models.cox.partial import residuals
-from lagmark.models.cox.partial.likelihood import RiskSets
+from lagmark.models.cox.partial.likelihood import risk_sets
 from lagmark.records.curves import band
 
 
@@ -24,20 +24,22 @@ def functional_form(fitted: FittedCox, term: str, bins: int) -> tuple[pd.DataFra
     design, beta, column = _with_term(fitted, term)
     edges = np.unique(np.quantile(_event_values(design, column), np.linspace(0, 1, bins + 1)[1:-1]))
     totals, martingale = np.zeros((3, len(edges) + 1)), np.zeros(len(design.rows))
-    for block in design.blocks:
-        ranges, own = block.ranges, residuals.martingale(RiskSets(block, beta, fitted.options.ties))[0]
-        values = block.x[column] + block.centre[column, ranges.segment[np.minimum(ranges.first, ranges.n_times - 1)]]
+    at_stop, row_numbers = design.terms.design(design.points)[column], np.arange(len(design.rows))
+    moves = design.terms.is_smooth(design.effects[column].term)
+    for sets in risk_sets(design.exact_blocks if moves else design.blocks, beta, fitted.options.ties):
+        block, ranges, own = sets.block, sets.block.ranges, residuals.martingale(sets)[0]
+        values = block.x[column] + block.centre[column, ranges.first] if moves else at_stop[block.rows]
         weight = np.ones(len(own)) if block.weight is None else block.weight
         observed = np.bincount(ranges.events, weight[ranges.events], len(own))
         expected = observed - weight * own
         place = np.searchsorted(edges + 1e-12 * np.abs(edges), values)
         totals += [np.bincount(place, part, len(edges) + 1) for part in (observed, expected, expected * values)]
-        martingale += np.bincount(np.arange(len(martingale))[block.rows], own, len(martingale))
+        np.add.at(martingale, row_numbers[block.rows], own)
     observed, expected, moment = totals[:, totals[1] > 0]
     with np.errstate(divide="ignore"):
         log_ratio = np.log(observed / expected)
     table = {"value": moment / expected, "observed": observed, "expected": expected}
-    rows = {"value": design.terms.design(design.points)[column], "martingale": martingale}
+    rows = {"value": at_stop, "martingale": martingale}
     return pd.DataFrame(table | band(log_ratio, 1 / np.sqrt(expected), "log_ratio")), pd.DataFrame(rows)
 
 

@@ -10,7 +10,7 @@ from lagmark.arrays import Floats
 from lagmark.errors import LagmarkError, require_choice
 from lagmark.models.cox.diagnostics.residual_tables import events_behind, schoenfeld_values
 from lagmark.models.cox.fit import FittedCox
-from lagmark.models.cox.partial.blocks import index_rows
+from lagmark.models.cox.partial.ranges import index_rows
 from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.distributions import Z_95, chi_square_p
 from lagmark.numerics.splines import natural_basis, quantile_knots

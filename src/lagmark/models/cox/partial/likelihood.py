@@ -1,13 +1,20 @@
 """The partial likelihood and its derivatives. The symbols are those of docs/methods-cox.md."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.models.cox.partial.blocks import Block
-from lagmark.models.cox.partial.sums import MAX_CANCELLATION, RunningSums, Sums, weighted_squares
+from lagmark.models.cox.partial.sums import (
+    MAX_CANCELLATION,
+    InterpolatedSums,
+    RunningSums,
+    Sums,
+    TooCoarseError,
+    weighted_squares,
+)
 from lagmark.models.cox.partial.tree import TreeSums
 from lagmark.numerics.compiling import kernel
 from lagmark.numerics.newton import Point
@@ -22,12 +29,7 @@ class RiskSets:
     def __init__(self, block: Block, beta: Floats, ties: str) -> None:
         self.block, ranges = block, block.ranges
         self.eta = beta @ block.x if block.offset is None else beta @ block.x + block.offset
-        running = RunningSums(ranges, self.eta, block.weight)
-        self.sums: Sums = running
-        self.totals = running.over_rows(block.x)
-        if not running.accurate(self.totals[:, 0], ranges.over_ties(block.event_weight)):
-            self.sums = TreeSums(ranges, self.eta, block.weight)
-            self.totals = self.sums.over_rows(block.x)
+        self.sums, self.totals = _sums(block, self.eta)
         self.fraction = ranges.efron_fractions(ties)
         self.event_log_risk = self.eta[ranges.events] - self.sums.shift[ranges.event_time]
         self.event_risk = np.exp(self.event_log_risk)
@@ -60,7 +62,7 @@ class RiskSets:
     def information(self, factor: Floats | float = 1.0) -> Floats:
         """Σ_e factor_e w̄_e V_e, V_e being the covariance of x in the risk set."""
         information = self._by_subtraction(factor)
-        if isinstance(self.sums, RunningSums):
+        if not isinstance(self.sums, TreeSums):
             return information
         # A set that one far outlier dominates has x̄x̄′ so large that nothing survives its subtraction.
         squares = self.block.tie_weight[:, None] * self.mean**2
@@ -88,6 +90,20 @@ class RiskSets:
         return (deviation * share) @ deviation.T
 
 
+def _sums(block: Block, eta: Floats) -> tuple[Sums, Floats]:
+    """The fastest way to sum that is accurate at this η, and each risk set's (S⁰, S¹)."""
+    ranges, event_weight = block.ranges, block.ranges.over_ties(block.event_weight)
+    if block.interpolation:
+        smooth = InterpolatedSums(block.interpolation, eta, block.weight, event_weight, len(ranges.events))
+        return smooth, smooth.over_rows(block.x)
+    running = RunningSums(ranges, eta, block.weight)
+    totals = running.over_rows(block.x)
+    if running.accurate(totals[:, 0], event_weight):
+        return running, totals
+    tree = TreeSums(ranges, eta, block.weight)
+    return tree, tree.over_rows(block.x)
+
+
 @kernel
 def _event_means(totals: Floats, time: Ints, fraction: Floats, risk: Floats, x: Floats) -> tuple[Floats, Floats]:
     """Each event's denominator and mean: its risk set's totals, less the share f_e of the tied events' own."""
@@ -109,11 +125,21 @@ def _event_means(totals: Floats, time: Ints, fraction: Floats, risk: Floats, x: 
     return denominator, mean
 
 
+def risk_sets(blocks: Iterable[Block], beta: Floats, ties: str) -> Iterator[RiskSets]:
+    """The risk sets at β, a block at a time. One that is too long to interpolate over is split."""
+    for block in blocks:
+        try:
+            yield RiskSets(block, beta, ties)
+            continue
+        except TooCoarseError:
+            assert block.interpolation
+        yield from risk_sets(block.interpolation.split(), beta, ties)
+
+
 def partial_likelihood(blocks: Iterable[Block], beta: Floats, ties: str) -> Point:
     loglik, score, information = 0.0, np.zeros(len(beta)), np.zeros((len(beta), len(beta)))
     with np.errstate(all="ignore"):  # Newton's method backs away from a point that is not finite.
-        for block in blocks:
-            sets = RiskSets(block, beta, ties)
+        for sets in risk_sets(blocks, beta, ties):
             loglik += float(sets.event_logliks.sum())
             score += sets.score()
             information += sets.information()

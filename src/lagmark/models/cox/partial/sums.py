@@ -8,12 +8,15 @@ from typing import Protocol
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
-from lagmark.models.cox.partial.blocks import Ranges
+from lagmark.models.cox.partial.blocks import Interpolation
+from lagmark.models.cox.partial.chebyshev import tail
+from lagmark.models.cox.partial.ranges import Ranges
 from lagmark.numerics.compiling import kernel, lean_kernel
 from lagmark.numerics.lanes import WIDTH, as_lanes, lane_zeros
 
 MAX_CANCELLATION = 1e7  # Running sums are trusted while they keep about nine of their sixteen digits.
 _MAX_ETA = 200.0
+_MAX_TAIL = 1e-7  # as a share of each row's own risk
 _TILE = 4 * WIDTH
 _FEW_COLUMNS = 24
 
@@ -57,6 +60,33 @@ class RunningSums:
         if not (self.largest < _MAX_ETA and self._cancellation < MAX_CANCELLATION and totals.min() > np.exp(-_MAX_ETA)):
             return False
         return bool(np.exp(self.largest) * (event_weight / totals).sum() < MAX_CANCELLATION)
+
+
+class TooCoarseError(Exception):
+    """At this β, a block's sums cannot be interpolated accurately. It has to be split."""
+
+
+class InterpolatedSums:
+    """Running sums at each node, interpolated to the event times. It refuses an η that is not smooth enough."""
+
+    def __init__(
+        self, nodes: Interpolation, eta: Floats, weight: Floats | None, event_weight: Floats, n_events: int
+    ) -> None:
+        self._basis, self._running = nodes.basis, RunningSums(nodes.ranges, eta, weight)
+        self._event_weight = np.tile(event_weight, len(nodes.basis))
+        self.shift: Floats = np.zeros(nodes.basis.shape[1])
+        risk = self._running.risk[n_events:].reshape(len(nodes.basis), -1)
+        if not (self._running.largest < _MAX_ETA and (tail(risk) <= _MAX_TAIL * risk.min(axis=0)).all()):
+            raise TooCoarseError
+
+    def over_rows(self, values: Floats) -> Floats:
+        totals = self._running.over_rows(values)
+        if not self._running.accurate(totals[:, 0], self._event_weight):
+            raise TooCoarseError
+        return np.ascontiguousarray(np.einsum("mk,mkq->kq", self._basis, totals.reshape(*self._basis.shape, -1)))
+
+    def over_times(self, increments: Floats) -> Floats:
+        return self._running.over_times((self._basis * increments).ravel())
 
 
 def weighted_squares(x: Floats, weight: Floats) -> Floats:

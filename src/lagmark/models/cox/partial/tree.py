@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.cox.partial.blocks import Ranges
+from lagmark.models.cox.partial.ranges import Ranges
 from lagmark.numerics.compiling import kernel, piece
 
 _MOST_NODES = 128

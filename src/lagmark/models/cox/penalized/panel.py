@@ -11,7 +11,8 @@ from lagmark.errors import LagmarkError
 from lagmark.formula.hazard import term_name
 from lagmark.formula.links import Link
 from lagmark.models.cox.design import Design
-from lagmark.models.cox.partial.blocks import Block, Ranges
+from lagmark.models.cox.partial.blocks import Block
+from lagmark.models.cox.partial.ranges import Ranges
 from lagmark.models.cox.readings import Points
 from lagmark.records.result import Effect
 

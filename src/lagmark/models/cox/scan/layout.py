@@ -15,8 +15,9 @@ from lagmark.formula.hazard import HazardFormula, uses_feature
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import FEATURE, Call, Node, walk
 from lagmark.models.cox.design import Design, Options
-from lagmark.models.cox.partial.blocks import Block, Ranges, index_rows, mapped
+from lagmark.models.cox.partial.blocks import Block, mapped
 from lagmark.models.cox.partial.estimate import estimate
+from lagmark.models.cox.partial.ranges import Ranges, index_rows
 from lagmark.models.cox.scan.carry import Arrivals, Timeline
 from lagmark.models.cox.scan.kernels import Events, Runs
 from lagmark.models.cox.source import cohort_source

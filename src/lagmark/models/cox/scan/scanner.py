@@ -58,7 +58,7 @@ class CoxScanner:
         source = cohort_source(cohort).for_cause(self._cause)
         # A fault of the adjusters or the options is the whole scan's, not each feature's.
         adjusted = FittedCox(formulas[0].without_feature(), source, Options(ties, weights, cluster, invariant))
-        self._robust = "Standard errors" in adjusted.result.conventions
+        self._robust = adjusted.result.robust
         self.conventions = conventions(formulas[0], source, self._options)
         self.conventions |= {"Standard errors": _ROBUST} if self._robust else {}
         if len(formulas) > 1:
