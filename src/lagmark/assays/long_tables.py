@@ -18,7 +18,9 @@ from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError
 from lagmark.io import as_frame
 from lagmark.io.cells import CellRules, as_numbers, beyond_limit
+from lagmark.io.names import respelt
 
+_MOST_RESPELT = 100  # pairs examined, each in one pass over the table
 # CDISC leaves the numeric result empty when the text result is "<0.5".
 _TEXT_RESULTS = {"AVAL": ("AVALC", "LBSTRESC"), "LBSTRESN": ("LBSTRESC",)}
 
@@ -47,7 +49,9 @@ class LongAssays(AssaySource):
         require_present(labels, feature_column, table.where)
         feature, distinct = pd.factorize(labels)
         names, identity = distinct.tolist(), self._identity(table, columns, sheet is not None)
-        sample = _split_replicates(numbered(*(frame[name] for name in identity)), feature)
+        sample = numbered(*(frame[name] for name in identity))
+        _refuse_respelt(names, feature, sample)
+        sample = _split_replicates(sample, feature)
         others = [name for name in frame if name not in (feature_column, table.names.find(self.value), *identity)]
         of_feature = constant_columns(frame, others, feature)
         of_sample = constant_columns(frame, [name for name in others if name not in of_feature], sample)
@@ -82,6 +86,17 @@ def results(table: Table, value: str) -> Floats:
         censored = np.isnan(values) & beyond_limit(table.frame[name])
         values[censored] = as_numbers(table.frame[name].where(censored), table.rules, table.places)[censored]
     return values
+
+
+def _refuse_respelt(names: list[str], feature: Ints, sample: Ints) -> None:
+    """CRP and crp are two features only if some sample has both, as it may for genes that differ in case."""
+    for group in respelt(names)[:_MOST_RESPELT]:
+        first, second = (sample[feature == names.index(name)] for name in group[:2])
+        if not np.isin(first, second).any():
+            raise LagmarkError(
+                f"The features {group[0]!r} and {group[1]!r} look like one, spelt in two ways. Use one spelling or, "
+                "if they differ, give them names that differ by more than case."
+            )
 
 
 def _split_replicates(sample: Ints, feature: Ints) -> Ints:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.errors import LagmarkError, first_few, require_choice
+from lagmark.io.names import respelt
 
 MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "#na", "n.a.", "<na>", "nan", "nat", "null", "."})
 # Among words these may be categories ("none" for a drug, "-" for a test), so they mean missing only among numbers.
@@ -21,7 +22,7 @@ _BELOW_LIMIT = {"half": 0.5, "sqrt2": math.sqrt(0.5), "limit": 1.0, "zero": 0.0,
 _BELOW_IN_WORDS = {"half": "half the limit", "sqrt2": "the limit over √2", "limit": "the limit", "zero": "0"}
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.ASCII | re.IGNORECASE)
 _NUMBER_LIKE = re.compile(
-    r"[<>≤≥=~]*\s*[+−-]?[.,]?\d[\d.,'’\s]{0,40}(?:e[+-]?\d+)?\s*%?|[<>]\s*u?l+o[dq]", re.IGNORECASE
+    r"[<>≤≥=~(]*\s*[+−-]?[.,]?\d[\d.,'’\s]{0,40}(?:e[+-]?\d+)?\s*[%)-]?|[<>]\s*u?l+o[dq]", re.IGNORECASE
 )
 _BEYOND_LIMIT = re.compile(r"([<≤>≥])=?\s*(.*)")
 _WHOLE = re.compile(r"-?\d+")
@@ -133,6 +134,16 @@ def holds_numbers(column: pd.Series, rules: CellRules) -> bool:
     return bool(2 * cells[numeric].sum() >= cells[present].sum() or 2 * numeric.sum() > present.sum())
 
 
+def require_one_spelling(column: pd.Series) -> None:
+    """Refuse "male" beside "Male", which would be two categories. They are not merged, since AA is not Aa."""
+    if is_text(column) and (groups := respelt(text for text in pd.unique(column) if isinstance(text, str))):
+        listed = first_few(" and ".join(map(repr, group)) for group in groups)
+        raise LagmarkError(
+            f"The column '{column.name}' has {listed}. Spell each category in one way. If they are meant to differ, "
+            f"say so with read(text=['{column.name}']) or give the column a categorical type."
+        )
+
+
 def is_measured(column: pd.Series) -> bool:
     """Whether a text column has a decimal or a detection limit in it, which no column of codes would."""
     return any(map(_MEASURED.match, distinct_texts(column)[1]))
@@ -172,6 +183,8 @@ def _unreadable(name: str, cells: list[str], places: list[str]) -> str:
         )
     if any("," in word and _NUMBER_LIKE.fullmatch(word) for word in words):
         mends.append("If a comma is the decimal mark, read the file with lagmark.read(decimal=',').")
+    elif any(re.fullmatch(r"\([\d.]+\)|[\d.]+-", word) for word in words):
+        mends.append("If these are negative numbers, save them with the minus sign in front.")
     elif words:
         mends.append(
             f"If that means no value, declare it with missing={[word[:40] for word in words[:5]]}. "

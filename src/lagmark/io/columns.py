@@ -1,5 +1,6 @@
 """Giving a type to each column of a file that holds only text."""
 
+import unicodedata
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +10,6 @@ import pyarrow.compute as pc
 from lagmark.errors import LagmarkError
 from lagmark.io.cells import MISSING_AMONG_NUMBERS, MISSING_MARKS
 from lagmark.io.headers import UNNAMED
-from lagmark.io.names import folded
 from lagmark.io.options import ReadOptions
 
 
@@ -39,13 +39,13 @@ def typed_table(table: pa.Table, options: ReadOptions, file_mark: str | None, po
     def typed(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         if not pa.types.is_string(column.type):
             return column.cast(pa.float64())
-        cells = pc.utf8_trim_whitespace(column)
+        cells = _composed(pc.utf8_trim_whitespace(column))
         if options.is_text(name):
             return _without(cells, {"", *options.rules.declared})
         if options.is_key(name):
             return _as_keys(_without(cells, {""}))
         found = _typed_cells(name, cells, options, file_mark, point_is_usual)
-        is_filter = pa.types.is_string(found.type) and folded(name) in map(folded, options.filters)
+        is_filter = pa.types.is_string(found.type) and options.is_filter(name)
         return pc.coalesce(found, _without(cells, {""})) if is_filter else found
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -53,6 +53,15 @@ def typed_table(table: pa.Table, options: ReadOptions, file_mark: str | None, po
     blank = {name for name, column in columns.items() if column.null_count == len(column) and UNNAMED.fullmatch(name)}
     table = pa.table({name: column for name, column in columns.items() if name not in blank})
     return _without_empty_rows(table)
+
+
+def _composed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One spelling for ü, which macOS may write as u and a mark."""
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    distinct = cells.unique().drop_null()
+    composed = pa.array([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], pa.string())
+    return composed.take(pc.index_in(cells, distinct))
 
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:

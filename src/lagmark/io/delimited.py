@@ -76,10 +76,11 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
         candidates = [codecs.lookup(encoding).name] if encoding else ["utf_8", "utf_16", "cp1252"]
     except LookupError:
         raise LagmarkError(f"encoding={encoding!r} is not known. Give one such as 'utf-8' or 'cp1251'.") from None
-    text = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=9, preemptive_behaviour=False).best()
-    if text is None:
+    readings = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=9, preemptive_behaviour=False)
+    if not readings:
         raise LagmarkError("It is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with encoding=.")
-    return text.output()
+    # The library ranks by what looks like prose, and so would read UTF-8's minus sign as three Windows letters.
+    return min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset).output()
 
 
 def _find_layout(data: bytes, options: ReadOptions) -> _Layout:

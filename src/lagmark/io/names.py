@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,11 @@ _WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
 def folded(name: object) -> str:
     """A name without its letter case and stray spaces; an underscore counts as a space."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").split()).casefold()
+
+
+def name_key(name: object) -> str:
+    """One spelling for a column's name, so that "SampleID", "Sample Id" and "sample_id" meet."""
+    return folded(name).replace(" ", "")
 
 
 def code_key(value: object) -> str:
@@ -34,17 +39,26 @@ class Names:
         self.exact = set(self.names)
 
     @cached_property
-    def _by_folded(self) -> dict[str, list[str]]:
+    def _by_key(self) -> dict[str, list[str]]:
         groups: dict[str, list[str]] = {}
         for name in self.names:
-            groups.setdefault(folded(name), []).append(name)
+            groups.setdefault(name_key(name), []).append(name)
         return groups
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.exact or name_key(name) in self._by_key
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
     def find(self, name: str) -> str | None:
         """The name as the table spells it, or None."""
         if name in self.exact:
             return name
-        matches = self._by_folded.get(folded(name), [])
+        matches = self._by_key.get(name_key(name), [])
         if len(matches) > 1:
             raise LagmarkError(f"'{name}' could be {first_few(map(repr, matches))} in {self.where}. Spell it exactly.")
         return matches[0] if matches else None
@@ -56,6 +70,14 @@ class Names:
             mend = f" Name the right one with {option}=." if option else ""
             raise LagmarkError(f"There is no column '{name}' in {self.where}. {did_you_mean(name, self.names)}{mend}")
         return found
+
+
+def respelt(texts: Iterable[str]) -> list[list[str]]:
+    """The groups of distinct texts that differ only in letter case, spaces or a final full stop."""
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(folded(text).removesuffix("."), []).append(text)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def as_list(value: object) -> list:

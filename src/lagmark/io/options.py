@@ -6,7 +6,7 @@ from functools import cached_property
 
 from lagmark.errors import LagmarkError, require_choice
 from lagmark.io.cells import CellRules
-from lagmark.io.names import folded
+from lagmark.io.names import name_key
 
 _ID_NAME = re.compile(r"(?i:(^|[^a-z]|subj|subject|sample|pat|patient|participant)id)$|[a-z]I[dD]$")
 
@@ -34,16 +34,20 @@ class ReadOptions:
             raise LagmarkError(f"skip={self.skip!r} must be the number of rows above the header.")
 
     @cached_property
-    def _folded(self) -> tuple[set[str], set[str]]:
-        return set(map(folded, self.text)), set(map(folded, self.keys))
+    def _name_keys(self) -> dict[str, set[str]]:
+        return {option: set(map(name_key, getattr(self, option))) for option in ("text", "keys", "filters")}
 
     def is_text(self, name: str) -> bool:
         """Whether a column was declared to be text."""
-        return folded(name) in self._folded[0]
+        return name_key(name) in self._name_keys["text"]
 
     def is_key(self, name: str) -> bool:
         """Whether a column holds ids, by declaration or by its name."""
-        return folded(name) in self._folded[1] or _ID_NAME.search(name) is not None
+        return name_key(name) in self._name_keys["keys"] or _ID_NAME.search(name) is not None
+
+    def is_filter(self, name: str) -> bool:
+        """Whether a column selects the rows to keep."""
+        return name_key(name) in self._name_keys["filters"]
 
     def allow_only(self, allowed: tuple[str, ...], kind: str) -> None:
         """Refuse the options that mean nothing for this kind of file."""

@@ -18,7 +18,7 @@ def read_workbook(path: Path, options: ReadOptions) -> pa.Table:
     options.allow_only(("sheet", "decimal", "skip"), "a workbook")
     try:
         with CalamineWorkbook.from_path(path) as workbook:
-            cells = _cells(workbook, _chosen_sheet(workbook, options.sheet))[options.skip :]
+            cells = _cells(workbook, _chosen_sheet(workbook, options))[options.skip :]
     except CalamineError as error:
         raise LagmarkError(f"It is not a readable workbook ({error}). Save it again, without a password.") from error
     first_rows = [[_as_text(cell) for cell in row] for row in cells[:ROWS_EXAMINED]]
@@ -30,11 +30,15 @@ def read_workbook(path: Path, options: ReadOptions) -> pa.Table:
     return typed_table(pa.table(columns, names=names), options, options.decimal, point_is_usual=True)
 
 
-def _chosen_sheet(workbook: CalamineWorkbook, sheet: str | int | None) -> str:
-    names = workbook.sheet_names
+def _chosen_sheet(workbook: CalamineWorkbook, options: ReadOptions) -> str:
+    """Unless one is named, the only sheet with data or, of several, the only one with the columns of ids."""
+    names, sheet = workbook.sheet_names, options.sheet
     if sheet is None:
         visible = [each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         filled = [name for name in visible if len(visible) == 1 or _has_cells(workbook, name)]
+        keyed = [name for name in filled if len(filled) > 1 and options.keys and _has_keys(workbook, name, options)]
+        if len(keyed) == 1:
+            return keyed[0]
         if len(filled) > 1:
             raise LagmarkError(f"It has the sheets {first_few(map(repr, filled), 12)}. Choose one with sheet=.")
         return (filled or names)[0]
@@ -48,6 +52,13 @@ def _chosen_sheet(workbook: CalamineWorkbook, sheet: str | int | None) -> str:
 
 def _has_cells(workbook: CalamineWorkbook, name: str) -> bool:
     return workbook.get_sheet_by_name(name, load_merged_cells=False).height > 0
+
+
+def _has_keys(workbook: CalamineWorkbook, name: str, options: ReadOptions) -> bool:
+    """A data dictionary lists the names down a column, so they must stand in the header."""
+    cells = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=ROWS_EXAMINED)
+    rows = [[_as_text(cell) for cell in row] for row in cells]
+    return any(map(any, rows)) and any(key in Names(rows[find_header(rows)], name) for key in options.keys)
 
 
 def _cells(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:

@@ -57,6 +57,11 @@ def _as_plain_text(frame: pd.DataFrame) -> pd.DataFrame:
     return safe.set_axis([_defused(name) for name in frame.columns], axis="columns")
 
 
+def undefused(cell: str) -> str:
+    """A cell of a text file as it was before `write_table` guarded it."""
+    return cell[1:] if _defused(cell[1:]) == cell else cell
+
+
 def _defused(cell: object) -> object:
     if isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))):
         return f"'{cell}"
