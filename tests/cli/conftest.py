@@ -53,7 +53,7 @@ def same():
     """Assert that a CSV file holds a frame's numbers."""
 
     def check(path, frame):
-        numbers = frame.select_dtypes("number").reset_index(drop=True)
+        numbers = frame.select_dtypes("number").astype(float).reset_index(drop=True)
         assert not numbers.empty
         written = pd.read_csv(path)[list(numbers)]
         pd.testing.assert_frame_equal(written, numbers, check_dtype=False, check_names=False, rtol=1e-9)

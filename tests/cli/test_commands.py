@@ -32,6 +32,32 @@ def test_cox_with_options_and_further_tables(cli, cohort, same):
     assert Path("fit/report.html").exists()
 
 
+def test_options_adjust_the_further_tables_and_their_pictures(cli, cohort, same):
+    cli(
+        f"cox '{FORMULA}' DATA --out o --no-report --write ph-test,baseline-hazard,lag-support --plot --centered "
+        "--transform log --gap 0.5 --both-rules --residuals martingale --by row --functional-form bmi"
+    )
+    fit = lm.cox(FORMULA, cohort)
+    same("o/ph_test.csv", fit.ph_test("log"))
+    same("o/baseline_hazard.csv", fit.baseline_hazard(centered=True))
+    same("o/lag_support_refits.csv", fit.lag_support(gap=0.5, rules=True).refits)
+    same("o/residuals_martingale.csv", fit.residuals(by="row").to_frame())
+    drawn = {path.stem for path in Path("o").glob("*.png")}
+    assert drawn == {"ph_test", "baseline_hazard", "lag_support", "functional_form"}
+    cli(f"joint '{FORMULA}' DATA --out j --no-report --write trajectories,survival-check --ids 3,5 --plot")
+    assert set(pd.read_csv("j/trajectories.csv")["id"]) == {3, 5}
+    assert {path.stem for path in Path("j").glob("*.png")} == {"trajectories", "survival_check"}
+
+
+def test_a_scan_s_strongest_features_are_fitted_together(cli, study):
+    study[1].rename(columns={"f0000": "=A1"}).to_csv("a.csv", index=False)
+    cli("scan 'value(feature)' DATA --lags 0,1 --out hits --no-report")
+    cohort = lm.Cohort("s.csv", "a.csv")
+    expected = lm.cox("value(feature)", cohort, features=lm.scan("value(feature)", cohort, lags=[0, 1]).top(2))
+    found = cli("cox 'value(feature)' DATA --hits hits/scan.csv --top 2 --json").json
+    assert [row["term"] for row in found["coefficients"]] == list(expected.coefficients.index)
+
+
 def test_cox_curves(cli, cohort, same):
     formula = "weighted(f0000, window=2, df=2) + age + age:time"
     cli(f"cox '{formula}' DATA --out curves --write weight-curve,coefficient-curve")

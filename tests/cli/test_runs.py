@@ -38,6 +38,9 @@ SCAN = "scan 'value(feature) + age' DATA --out hits --no-report"
         ("accuracy DATA --landmark 1 --within 1", "--formula"),
         ("predict s.csv DATA --landmark 1 --within 1", "s.csv"),
         ("simulate", "--out"),
+        ("cox f0000 DATA --gap 1", "does not write lag-support"),
+        ("cox f0000 DATA --plot --out o", "has a picture"),
+        ("cox f0000 DATA --top 3", "without --hits"),
     ],
 )
 def test_bad_input_gets_a_message_and_writes_nothing(cli, line, message):
@@ -69,6 +72,12 @@ def test_earlier_results_stay_unless_asked(cli):
     assert Path("fit/coefficients.csv").read_bytes() == before
     cli("cox age DATA --out fit --no-report --overwrite")
     assert pd.read_csv("fit/coefficients.csv")["term"].tolist() == ["age"]
+
+
+def test_overwriting_leaves_no_report_of_an_earlier_fit(cli):
+    cli("cox f0000 DATA --out fit")
+    cli("cox age DATA --out fit --no-report --overwrite")
+    assert not Path("fit/report.html").exists()
 
 
 def test_an_input_is_never_replaced(cli):

@@ -58,9 +58,10 @@ def test_twenty_thousand_rows_sort_search_and_page(show):
     page.get_by_role("button", name="feature", exact=True).click()
     assert column(page, FEATURE) == sorted(hits.table["feature"], key=lambda name: int(name[1:]))[:25]
 
-    page.get_by_role("button", name="p", exact=True).click()
+    by_p_value = page.locator("th button").nth(P_VALUE)
+    by_p_value.click()
     assert list(map(float, column(page, P_VALUE))) == pytest.approx(hits.ranked(25)["p_value"].tolist(), rel=0.05)
-    page.get_by_role("button", name="p", exact=True).click()
+    by_p_value.click()
     assert set(map(float, column(page, P_VALUE))) == {1.0}
 
     search = page.get_by_role("searchbox")

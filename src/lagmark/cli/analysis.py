@@ -55,27 +55,27 @@ def read_analysis(path: Path) -> Settings:
     if path.stat().st_size > LARGEST_FILE:
         raise LagmarkError(f"{path} is over {LARGEST_FILE // 2**20} MB, too large for an analysis file.")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        analysis = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise LagmarkError(f"{path} is not TOML in UTF-8: {error}.") from error
+    return {key.replace("-", "_").lower(): value for key, value in analysis.items()}
 
 
 def as_defaults(analysis: Settings, command: click.Command, path: Path) -> Settings:
     """The analysis's options as if they had been typed, by parameter name."""
     parameters = {key_of(parameter): parameter for parameter in command.params}
     defaults = {}
-    for written, value in analysis.items():
-        key = written.replace("-", "_").lower()
+    for key, value in analysis.items():
         if key in ("command", "provenance"):
             continue
         if key not in parameters:
-            raise LagmarkError(f"{path}: {command.name} has no option '{written}'. {did_you_mean(key, parameters)}")
+            raise LagmarkError(f"{path}: {command.name} has no option '{key}'. {did_you_mean(key, parameters)}")
         parameter, texts = parameters[key], _as_typed(value)
         if isinstance(parameter.type, click.Path):
             texts = [str(path.parent / Path(text).expanduser()) for text in texts]
         many = parameter.multiple or parameter.nargs != 1
         if not texts or (len(texts) > 1 and not many):
-            raise LagmarkError(f"{path}: '{written}' takes {'at least ' * many}one value, and has {len(texts)}.")
+            raise LagmarkError(f"{path}: '{key}' takes {'at least ' * many}one value, and has {len(texts)}.")
         defaults[str(parameter.name)] = texts if many else texts[0]
     return defaults
 

@@ -82,8 +82,9 @@ def run_file(ctx: click.Context, file: Path, options: tuple[str, ...]) -> int:
       lagmark run results/analysis.toml --out again
     """
     analysis = read_analysis(file)
-    require_choice(f"{file}: command", analysis.get("command"), _COMMANDS)
-    chosen: Command = _COMMANDS[analysis["command"]]
+    name = str(analysis.get("command", "")).strip().lower().replace("_", "-")
+    require_choice(f"{file}: command", name, _COMMANDS)
+    chosen: Command = _COMMANDS[name]
     defaults = as_defaults(analysis, chosen, file)
     with chosen.make_context(chosen.name, list(options), parent=ctx.parent, default_map=defaults) as inner:
         for change in changes_since(analysis, chosen.settings(inner)):

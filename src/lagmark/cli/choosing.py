@@ -16,12 +16,12 @@ from lagmark.cli.results import add_report, check_outputs, report_options, show_
 
 @command(
     "lag-profile",
-    writes=("lag_profile.csv", "report.html"),
+    writes=("lag_profile.csv", "lag_profile.png", "report.html"),
     examples="""
     lagmark lag-profile "value(log(bili)) + trt + age" --lags 0,0.5,1,2 --subjects s.csv --assays a.csv --out lags""",
 )
 @click.argument("formula")
-@option("--lags", type=DURATION, listed=True, required=True, metavar="LAG,...", help="The grid of lags.")
+@option("--lags", type=DURATION, listed=True, metavar="LAG,...", help="The grid. [0 to about the median event time]")
 @option("--term", help="The link whose lag varies, if there are several.")
 @model_options("joint", "cox")
 @data_options
@@ -37,14 +37,15 @@ def lag_profile(
 ) -> None:
     """Estimate a lag from the likelihood over a grid.
 
-    Writes lag_profile.csv, and the report.html of FORMULA as written, with this profile in it.
+    Writes lag_profile.csv, lag_profile.png, and the report.html of FORMULA as written, with this profile in it.
     """
     model, options = chosen_model(options, "joint")
     check_outputs(run, page, saving={})
     (fit,) = fit_all(run, model, (formula,), data, options)
     run.progress("profiling the lag")
-    profile = fit.lag_profile(list(lags), term=term)
+    profile = fit.lag_profile(list(lags) or None, term=term)
     run.table("lag_profile", profile.table)
+    run.figure("lag_profile", profile.plot)
     run.facts(**{name: getattr(profile, name) for name in ("best", "interval", "association_interval", "p_value")})
     run.facts(model=model, notes=profile.notes)
     run.show(profile.summary())

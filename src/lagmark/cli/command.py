@@ -89,9 +89,11 @@ class Command(click.Command):
     def _translation(self, message: str, values: Settings) -> str:
         """The library's messages name Python's options. This gives the command's names for them."""
         keys = [key_of(parameter) for parameter in self.params if isinstance(parameter, click.Option)]
+        given = [file for file in FILES if values.get(file)]
+        files = [file for file in given if str(values[file]) in message] or given
         pairs = []
         for name in dict.fromkeys(re.findall(r"\b([a-z][a-z_0-9]*)=", message)):
-            spellings = [name, f"{name}_column", *(f"{file}_{name}" for file in FILES if values.get(file))]
+            spellings = [name, f"{name}_column", *(f"{file}_{name}" for file in files)]
             if flags := as_flags([key for key in spellings if key in keys], " or "):
                 pairs.append(f"{name}= is {flags}")
         return f"\nOn the command line, {'; '.join(pairs)}." if pairs else ""

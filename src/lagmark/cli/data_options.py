@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import click
+
 from lagmark.cli.parameters import DURATION, INPUT_FILE, Decorator, bundle, choice, option
 
 FILES = ("subjects", "assays", "samples", "annotations", "table")
@@ -70,6 +72,8 @@ _cohort = bundle(
         help="What stands for a result such as <0.5: half, sqrt2, limit, zero or missing.",
     ),
     option("--features", listed=True, metavar="NAME,...", help="The features to use, if not all."),
+    _file("--hits", help="A scan.csv, whose strongest features are used."),
+    option("--top", type=click.IntRange(min=1), metavar="N", help="How many of the --hits to use. [10]"),
 )
 
 _outcome = bundle(

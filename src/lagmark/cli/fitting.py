@@ -7,20 +7,12 @@ import click
 import lagmark as lm
 from lagmark.cli.command import command
 from lagmark.cli.data_options import data_options, table_options
+from lagmark.cli.further import add_further, check_further, cox_tables, joint_tables
 from lagmark.cli.inputs import open_cohort
 from lagmark.cli.model_options import cause_option, cox_options, fit_all, joint_options, shared_options
 from lagmark.cli.output import Run
 from lagmark.cli.parameters import DURATION, Settings, bundle, option
-from lagmark.cli.results import (
-    add_fit,
-    add_further_tables,
-    add_report,
-    check_outputs,
-    cox_tables,
-    joint_tables,
-    report_options,
-    save_option,
-)
+from lagmark.cli.results import add_fit, add_report, check_outputs, report_options, save_option
 
 FIT_FILES = ("coefficients.csv", "report.html")
 
@@ -61,7 +53,8 @@ def cox(run: Run, **arguments: Any) -> None:
     examples="""
     lagmark joint "value(log(bili), lag=1) + trt + age" --subjects s.csv --assays a.csv --out results
     lagmark joint "value(cd4) + drug" --markers "cd4 ~ time + drug + (time | id)" --subjects s.csv --assays a.csv
-    lagmark joint "value(bili) + age" --subjects s.csv --assays a.csv --write lag-support --save model.lagmark""",
+    lagmark joint "value(bili) + age" --subjects s.csv --assays a.csv --write lag-support --save model.lagmark
+    lagmark joint "value(feature) + age" --hits hits/scan.csv --top 5 --subjects s.csv --assays a.csv""",
 )
 @click.argument("formula")
 @shared_options
@@ -121,7 +114,8 @@ def _fit(
     saving: Settings,
 ) -> None:
     check_outputs(run, page, saving)
+    check_further(run, further)
     (fit,) = fit_all(run, model, (formula,), data, options)
     add_fit(run, fit, saving)
-    add_further_tables(run, fit, further)
+    add_further(run, fit, further)
     add_report(run, fit, page)

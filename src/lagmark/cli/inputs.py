@@ -27,9 +27,27 @@ def open_cohort(run: Run, data: Settings) -> "lm.Cohort":
     if "subjects" not in data:
         raise LagmarkError("Give the subjects' file with --subjects, and the measurements with --assays.")
     run.progress("reading the data")
-    options = open_files(data)
+    options = open_files(_with_hits(data))
     subjects, assays = options.pop("subjects"), take_assays(options)
     return lm.Cohort(subjects, assays, **options)
+
+
+def _with_hits(data: Settings) -> Settings:
+    """The options with --hits and --top turned into features."""
+    from lagmark.io.names import Names
+    from lagmark.io.writing import undefused
+
+    if "hits" not in data:
+        refuse(data.keys() & {"top"}, "a run without --hits", "Give a scan's scan.csv with --hits.")
+        return data
+    refuse(data.keys() & {"features"}, "--hits")
+    data = dict(data)
+    path, count = data.pop("hits"), data.pop("top", 10)
+    table = lm.read(path, ids="feature")
+    names = Names(table.columns, str(path))
+    feature, p_value, chisq = map(names.require, ("feature", "p_value", "chisq"))
+    ranked = table.dropna(subset=p_value).sort_values([p_value, chisq], ascending=[True, False], kind="stable")
+    return data | {"features": [undefused(str(name)) for name in ranked[feature].unique()[:count]]}
 
 
 def open_cox_data(run: Run, formula: str, data: Settings) -> tuple[Any, Settings]:

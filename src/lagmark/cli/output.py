@@ -126,6 +126,9 @@ class Run:
                 click.echo("\n\n".join(self._texts))
         for path, write in self._writers.items():
             write(path)
+        if self.folder is not None and self.overwrite:
+            for path in set(map(self.path, self.writes)) - self._writers.keys():
+                path.unlink(missing_ok=True)  # An earlier run's report would pass for this one's.
         if self.as_json:
             print_json({"command": self.command, **self._content, "files": list(self._writers)})
         if self._writers:

@@ -81,7 +81,7 @@ def _checkpoints(run: Run) -> tuple[Path | None, list[Path]]:
 
 @command(
     "penalized",
-    writes=("coefficients.csv", "path.csv", "coefficient_path.csv"),
+    writes=("coefficients.csv", "path.csv", "coefficient_path.csv", "path.png"),
     examples="""
     lagmark penalized "value(feature, lag=1) + age + sex" --subjects s.csv --assays a.csv --out lasso
     lagmark penalized "value(feature) + age" --l1-ratio 0.5 --penalty 1se --subjects s.csv --assays a.csv""",
@@ -109,7 +109,7 @@ def penalized(run: Run, formula: str, penalty: float | str, options: Settings, d
     """Fit an elastic-net Cox model to a whole panel.
 
     Terms that hold `feature` are penalised. Writes coefficients.csv at the chosen penalty, path.csv with the
-    cross-validated deviance if that chose it, and coefficient_path.csv.
+    cross-validated deviance if that chose it, coefficient_path.csv, and pictures of both.
     """
     if options.get("folds", "").isdecimal():
         options["folds"] = int(options["folds"])
@@ -120,6 +120,8 @@ def penalized(run: Run, formula: str, penalty: float | str, options: Settings, d
     if isinstance(penalty, str) and len(path) > 1:
         run.progress("cross-validating")
         path = path.assign(deviance=fit.cv["deviance"], std_error=fit.cv["std_error"])
+        run.figure("cross_validation", fit.plot_cv)
+    run.figure("path", fit.plot_path)
     run.table("coefficients", fit.at(penalty))
     run.table("path", path)
     run.table("coefficient_path", fit.coefficient_path.rename(columns=str), in_json=False)

@@ -17,7 +17,7 @@ from lagmark.models.joint.measurements import Marker, measure
 from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.resolution import LADDER
 from lagmark.models.joint.schedule import Schedule, split_units
-from lagmark.models.joint.timeline import panel_edges
+from lagmark.models.joint.timeline import panel_edges, singularity
 from lagmark.numerics.quadrature import panel_nodes
 from lagmark.records.forecast import Remarks, Windows
 
@@ -99,10 +99,7 @@ class Subjects:
 
     def shares(self, windows: Windows, pieces: Intervals) -> tuple[Floats, Floats]:
         """Each cause's share (subjects, horizons, causes) of the events by each horizon, and its gradient."""
-        first = self.design.baselines[0][0]
-        time, weight = panel_nodes(
-            pieces.start, pieces.stop, SHARE_POINTS, first.zero if first.kind == "weibull" else None
-        )
+        time, weight = panel_nodes(pieces.start, pieces.stop, SHARE_POINTS, singularity(self.design))
         shape = (*time.shape, self.design.n_causes)
         point, piece, cause = np.indices(shape).reshape(3, -1)
         units = self.evaluate(pieces.subject[piece], time[point, piece], cause + 1)
