@@ -17,8 +17,8 @@ def mean_of_curve(start, stop):
     return integrate.quad(CURVE, start, stop)[0] / (stop - start) if stop > start else CURVE(0)
 
 
-def humped(t):
-    return integrate.quad(lambda u: 6 * u * (3 - u) / 27 * CURVE(max(t - u, 0)), 0, 3, points=[min(t, 3)])[0]
+def humped(t, reach=3):
+    return integrate.quad(lambda u: 6 * u * (3 - u) / 27 * CURVE(max(t - u, 0)), 0, reach, points=[min(t, 3)])[0]
 
 
 LINKS = [
@@ -29,7 +29,7 @@ LINKS = [
     ({"link": "area", "lag": 1.2, "window": 3}, lambda t: integrate.quad(CURVE, max(t - 4.2, 0), max(t - 1.2, 0))[0]),
     ({"link": "average", "window": 3}, lambda t: mean_of_curve(max(t - 3, 0), t)),
     ({"link": "weighted", "window": 3, "weights": "humped"}, humped),
-    ({"link": "weighted", "window": 3, "weights": "humped", "early": "zero"}, lambda t: humped(t) * (t >= 3)),
+    ({"link": "weighted", "window": 3, "weights": "humped", "early": "zero"}, lambda t: humped(t, min(t, 3))),
 ]
 
 

@@ -32,9 +32,9 @@ def piecewise(fit, knots, title="Baseline hazard"):
     return lambda t: levels[np.searchsorted(knots, t)]
 
 
-def time_rule(start, end, cuts=()):
+def time_rule(start, end, cuts=(), graded=11):
     """Many Gauss-Legendre panels, which narrow towards the start."""
-    edges = np.concatenate([np.linspace(start, end, 5), start + (end - start) * 0.25 ** np.arange(1, 12), cuts])
+    edges = np.concatenate([np.linspace(start, end, 5), start + (end - start) * 0.25 ** np.arange(1, graded + 1), cuts])
     edges = np.unique(edges[(edges >= start) & (edges <= end)])
     nodes, weights = np.polynomial.legendre.leggauss(6)
     width = np.diff(edges)[:, None] / 2
@@ -60,7 +60,7 @@ def condition(z, residual, noise, covariance):
     return density, gain @ residual, vectors * np.sqrt(np.maximum(values, 0))
 
 
-def polynomial_loglik(fit, cohort, markers, log_hazards, *, degree=1, cuts=(), origin=0.0, points=21):
+def polynomial_loglik(fit, cohort, markers, log_hazards, *, degree=1, cuts=(), origin=0.0, points=21, graded=11):
     """For markers {name: values} with polynomial fixed and random effects of time.
 
     Each of `log_hazards`, one a cause, maps (subject's row, times, coefficients) to (draws, times), where the
@@ -81,7 +81,7 @@ def polynomial_loglik(fit, cohort, markers, log_hazards, *, degree=1, cuts=(), o
         def log_probability(z, residual, noise, end, cause, subject=subject):
             density, mean, root = condition(z, residual, noise, covariance)
             b = (beta.ravel() + mean + draws @ root.T).T.reshape(len(markers), degree + 1, -1, 1)
-            t, w = time_rule(origin, end, cuts(subject) if callable(cuts) else cuts)
+            t, w = time_rule(origin, end, cuts(subject) if callable(cuts) else cuts, graded)
             with np.errstate(over="ignore"):
                 log = -sum(np.exp(each(subject, t, b)) @ w for each in log_hazards)
             log = log + (log_hazards[cause - 1](subject, np.array([end]), b)[:, 0] if cause else 0.0)

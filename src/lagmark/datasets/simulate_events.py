@@ -22,18 +22,15 @@ def link_of_power(design: Design, lag: float, power: int, time: Floats) -> Float
         mean = sum(read_at**k * start ** (power - k) for k in range(power + 1)) / (power + 1)
         return np.asarray(mean * (read_at - start) if design.link == "area" else mean)
     if design.link == "weighted":
-        value, lag = _weighted(design, window, power, time), window
-    elif design.link == "slope":
-        value = power * read_at ** max(power - 1, 0)
-    else:
-        value = read_at**power
+        return _weighted(design, window, power, time)
+    value = power * read_at ** max(power - 1, 0) if design.link == "slope" else read_at**power
     return value * (time >= lag) if design.early == "zero" else value
 
 
 def _weighted(design: Design, window: float, power: int, time: Floats) -> Floats:
-    if power == 0:
+    if power == 0 and design.early == "carry":
         return np.ones_like(time)
-    # Delays that reach before the origin read m(0), which is 0 for these powers.
+    # Delays that reach before the origin add nothing: by the zero rule, or since m(0) is 0 for higher powers.
     reach = np.minimum(time, window)[..., None]
     curve = polynomial.polyval(reach * _NODES / window, WEIGHT_CURVES[design.weights or "recent"]) / window
     return (reach * curve * (time[..., None] - reach * _NODES) ** power) @ _WEIGHTS

@@ -52,7 +52,7 @@ def residuals(
             (by_fitted, "Fitted value"),
             (quantiles, "Normal quantile"),
         ):
-            axis.set(title=plain(name), xlabel=xlabel, ylabel="Standardised residual")
+            axis.set(title=plain(name), xlabel=xlabel, ylabel="Residual / σ" + ", mean ± SD" * (axis is not quantiles))
     _cox_snell(axes[-1], cox_snell.to_numpy(), event)
     return figure
 
@@ -65,9 +65,8 @@ def _binned(axis: Any, x: pd.Series, y: pd.Series, points: bool) -> None:
     centre, mean, spread = (
         each[enough] for each in (x.groupby(bins).mean(), y.groupby(bins).mean(), y.groupby(bins).std())
     )
-    axis.errorbar(centre, mean, spread, color=BLUE, marker="o", markersize=4, elinewidth=0.8, label="mean ± SD")
+    axis.errorbar(centre, mean, spread, color=BLUE, marker="o", markersize=4, elinewidth=0.8)
     axis.axhline(0, color=INK, linewidth=0.8)
-    axis.legend(frameon=False, loc="upper right")
 
 
 def _normal_quantiles(axis: Any, values: pd.Series, points: bool) -> None:
@@ -113,7 +112,8 @@ def baseline_hazard(table: pd.DataFrame, time_unit: str | None) -> Figure:
     title = "Covariates and markers at " + ("their means" if table["centered"].all() else "0")
     axis.set(title=title, xlabel=time_label(time_unit), ylabel="Baseline hazard")
     if len(drawn):
-        axis.set(yscale="log", ylim=(drawn["hazard"].quantile(0.03) / 5, drawn["hazard"].quantile(0.97) * 5))
+        low, high = drawn["hazard"].quantile([0.03, 0.97]) * [1 / 5, 5]
+        axis.set(yscale="log", ylim=(max(low, high / 1e5), high))
     if place:
         axis.legend(frameon=False)
     return figure

@@ -12,6 +12,7 @@ from lagmark.models.joint.options import JointOptions
 from lagmark.numerics.splines import bspline_basis
 
 _MOST_KNOTS = 5
+_TAIL_EVENTS = 3
 _EVENTS_PER_KNOT = {"spline": 25, "piecewise": 10}
 
 
@@ -48,7 +49,7 @@ class Baseline:
         return [f"B-spline {index + 1}" for index in range(self.size)]
 
     def basis(self, time: Floats) -> Floats:
-        """(size, times). Past the end of follow-up a spline or a piece holds its last hazard."""
+        """(size, times). Past its last knot a spline or a piece holds its last hazard."""
         if self.kind == "weibull":
             return np.stack([np.ones_like(time), np.log((time - self.zero) / (self.knots[-1] - self.zero))])
         if self.kind == "piecewise":
@@ -77,10 +78,13 @@ def learn_baseline(
     if options.knots is not None:
         interior = np.array([knot for knot in options.knots if start + tolerance < knot < end - tolerance])
     else:
+        if kind == "spline" and distinct > 4 * _TAIL_EVENTS:
+            # A cubic left free over a tail with few events would plunge or spike there.
+            end = float(np.unique(events)[-_TAIL_EVENTS])
         # Heavily tied times cannot hold many knots: the hazard would spike at each.
         count = max(0, min(_MOST_KNOTS, len(events) // _EVENTS_PER_KNOT[kind], (distinct - 4) // 3))
         interior = np.unique(np.quantile(events, np.linspace(0, 1, count + 2)[1:-1]))
-        interior = interior[(interior > start + tolerance) & (interior < events.max() - tolerance)]
+        interior = interior[(interior > start + tolerance) & (interior < min(end, events.max()) - tolerance)]
     knots = [start, *interior.tolist(), end]
     if kind == "piecewise":
         turns_on = np.abs(interior[:, None] - steps).min(axis=1, initial=np.inf) <= tolerance

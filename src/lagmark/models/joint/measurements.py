@@ -49,7 +49,9 @@ def refuse_repeats(markers: Sequence[Marker]) -> None:
     for row, marker in zip(values, markers, strict=True):
         row[marker.trajectory.rows] = np.nan_to_num(marker.standard)
     for index, weights in independent_columns(values @ values.T).dependent.items():
-        others = first_few(markers[other].trajectory.name for other in np.flatnonzero(np.abs(weights) > 1e-6))
+        others = first_few(
+            each.trajectory.name for each, weight in zip(markers, weights, strict=True) if abs(weight) > 1e-6
+        )
         raise UnfitError(f"{markers[index].trajectory.name} repeats {others}. Leave it out.", "collinear")
 
 

@@ -75,9 +75,10 @@ class Hazard:
         if times is not None and not (len(given) and given[0] > study.origin and np.isfinite(given[-1])):
             raise LagmarkError(f"The baseline hazard needs finite times after the origin, {study.origin:g}.")
         for stratum, row in enumerate(self.design.baselines):
+            end = study.cohort.exit[study.stratum == stratum].max()
             for cause, baseline in enumerate(row):
                 breaks = np.append(baseline.knots[1:], self.design.kinks())
-                time = stepped_grid(study.origin, baseline.knots[-1], breaks) if times is None else given
+                time = stepped_grid(study.origin, end, breaks) if times is None else given
                 time = time[time > study.origin + 1e-5 * (study.end - study.origin) * (times is None)]
                 labels = {"cause": study.causes[cause]} if len(row) > 1 else {}
                 labels |= {"stratum": study.strata[stratum]} if study.strata[stratum] else {}

@@ -1,0 +1,36 @@
+"""A joint scan's rows are the single fits."""
+
+import numpy as np
+import pytest
+
+import lagmark as lm
+
+
+@pytest.mark.parametrize(
+    ("formula", "design", "options"),
+    [
+        ("value({}, lag=1) + age", {"missing": 0.2}, {}),
+        ("value(scale({}), lag=1, early='zero') + strata(sex)", {"max_entry": 3}, {"robust": True}),
+        ("value({}) + slope({}) + age", {"competing_alpha": -0.3}, {"baseline_hazard": "weibull"}),
+        ("area({}) + age", {"missing": 0.2}, {"markers": "{} ~ ns(time, 2) + sex + (time | id)"}),
+    ],
+)
+def test_each_row_is_the_single_fit(formula, design, options):
+    cohort = lm.simulate(300, features=3, seed=2, **design)
+
+    def given(name):
+        return {key: value.replace("{}", name) if key == "markers" else value for key, value in options.items()}
+
+    table = lm.scan(formula.replace("{}", "feature"), cohort, model="joint", **given("feature")).table
+    for row in table.itertuples():
+        fit = lm.joint(formula.replace("{}", row.feature), cohort, **given(row.feature))
+        expected = [*fit.coefficients.iloc[0][["estimate", "std_error"]], fit.tests["p_value"].item()]
+        np.testing.assert_allclose([row.estimate, row.std_error, row.p_value], expected, rtol=1e-3)
+
+
+def test_another_marker_may_adjust():
+    cohort = lm.simulate(300, features=3, seed=2)
+    row = lm.scan("value(feature) + value(f0000)", cohort, model="joint").table.iloc[0]
+    fit = lm.joint(f"value({row['feature']}) + value(f0000)", cohort)
+    assert row["estimate"] == pytest.approx(fit.result.estimate[0], rel=1e-3)
+    assert row["p_value"] == pytest.approx(fit.coefficients["p_value"].iloc[0], rel=0.1)
