@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -86,8 +86,11 @@ class Row:
 
 
 def print_table(rows: Iterable[Row]) -> None:
-    """Print the rows as a Markdown table."""
-    lines = [["Work", "lagmark", "Peer", "Peer's time", "Ratio", "Target"], *(row.cells() for row in rows)]
+    print_markdown([["Work", "lagmark", "Peer", "Peer's time", "Ratio", "Target"], *(row.cells() for row in rows)])
+
+
+def print_markdown(lines: list[Sequence[str]]) -> None:
+    """Print a table whose first line is its header."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:

@@ -20,6 +20,22 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     assert lm.read(tmp_path / "out.parquet")["feature"].tolist() == names
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz"])
+def test_every_kind_of_column_reads_back(tmp_path, name):
+    frame = pd.DataFrame(
+        {
+            "id": ["007", 'a,"b"', None],
+            "x": [0.1 + 0.2, float("nan"), -1e-300],
+            "count": pd.array([1, None, 3], "Int64"),
+            "flag": [True, False, True],
+            "day": pd.to_datetime(["2021-04-03", None, "2022-01-01"]),
+        }
+    )
+    write_table(frame, tmp_path / name)
+    expected = frame.assign(count=[1, float("nan"), 3], day=["2021-04-03", None, "2022-01-01"])
+    pd.testing.assert_frame_equal(lm.read(tmp_path / name), expected, check_exact=True)
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "out.csv").write_text("old")
     with pytest.raises(ZeroDivisionError), atomic_path(tmp_path / "out.csv") as scratch:

@@ -143,8 +143,9 @@ def print_json(content: Settings) -> None:
 def _plain(value: Any) -> Any:
     """Values that JSON can hold. A table is a list of rows, and a number that is not finite is null."""
     if hasattr(value, "columns"):
-        named = any(name is not None and name not in value.columns for name in value.index.names)
-        frame = value.reset_index() if named else value
+        from lagmark.io.writing import with_index_as_columns
+
+        frame = with_index_as_columns(value)
         value = frame.astype(object).where(frame.notna(), None).to_dict("records")
     if hasattr(value, "tolist"):
         value = value.tolist()

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from lagmark.errors import LagmarkError
 
@@ -30,31 +32,43 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise LagmarkError(f"Cannot write {target}: {error.strerror or error}. Choose another place.") from error
 
 
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """A named index, such as `term`, is part of a table. Row numbers are not."""
+    named = any(name is not None and name not in frame.columns for name in frame.index.names)
+    return frame.reset_index() if named else frame
+
+
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write a frame as .csv, .tsv (either with .gz) or .parquet. A named index becomes the first column.
 
     In text files, an apostrophe goes before any text that a spreadsheet would evaluate as a formula.
     """
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    name = Path(path).name.lower()
+    frame, name = with_index_as_columns(frame), Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in _SEPARATORS and not name.endswith(".parquet"):
         raise LagmarkError(f"Cannot tell the format of {path}. End its name with .csv, .tsv or .parquet.")
     with atomic_path(path) as scratch:
         if suffix in _SEPARATORS:
-            # With CRLF as the terminator, the writer quotes a cell that holds either character.
-            _as_plain_text(frame).to_csv(scratch, sep=_SEPARATORS[suffix], index=False, lineterminator="\r\n")
+            _write_text(frame, scratch, _SEPARATORS[suffix])
         else:
             frame.to_parquet(scratch, index=False)
 
 
-def _as_plain_text(frame: pd.DataFrame) -> pd.DataFrame:
-    safe = frame.copy(deep=False)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind in "OU":
-            safe.isetitem(position, frame.iloc[:, position].astype(object).map(_defused))
-    return safe.set_axis([_defused(name) for name in frame.columns], axis="columns")
+def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
+    """Arrow quotes all text, and writes numbers with the fewest digits that read back the same."""
+    names = [_defused(str(name)) for name in frame.columns]
+    table = pa.Table.from_arrays([_cells(column) for _, column in frame.items()], names)
+    with pa.output_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None) as stream:
+        pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(delimiter=separator))
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iufb":
+        return pa.array(column, from_pandas=True)
+    codes, distinct = pd.factorize(column)
+    distinct = distinct.astype(str) if column.dtype.kind == "M" else distinct
+    texts = [_defused(value) if isinstance(value, str) else str(value) for value in distinct]
+    return pa.array(texts, pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
 def undefused(cell: str) -> str:
@@ -62,7 +76,5 @@ def undefused(cell: str) -> str:
     return cell[1:] if _defused(cell[1:]) == cell else cell
 
 
-def _defused(cell: object) -> object:
-    if isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))):
-        return f"'{cell}"
-    return cell
+def _defused(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r")) else cell

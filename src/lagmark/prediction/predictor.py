@@ -1,4 +1,4 @@
-"""Predictions for a cohort: only what was known by each landmark reaches the model, a batch of subjects at a time."""
+"""Predictions for a cohort: only what was known by each landmark reaches the model."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lagmark.arrays import Flags, Floats, Ints
+from lagmark.arrays import Flags, Floats
 from lagmark.cohort import Cohort, time_tolerance
 from lagmark.errors import LagmarkError
 from lagmark.numerics.distributions import Z_95
+from lagmark.prediction.batches import in_batches, known_by
 from lagmark.prediction.request import Times, read_landmarks, read_within
 from lagmark.prediction.setting import Setting
 from lagmark.records.forecast import Forecaster, Paths, Risks, Windows
@@ -64,12 +65,12 @@ class Predictor:
             flagged[f"the fit saw no {cause} in this window, so its risk is 0 with no interval"] = unseen & (within > 0)
         factor = np.exp(np.minimum(Z_95 * error / np.maximum(hazard, 1e-200), 400.0))
         risk, low, high = -np.expm1(-np.array([hazard, hazard / factor, hazard * factor]))
-        return Estimates(risk, low, high, joined_notes(flagged, risk.shape[:2]))
+        return Estimates(risk, low, high, _joined_notes(flagged, risk.shape[:2]))
 
     def paths(self, cohort: Cohort, landmark: Floats, within: Floats) -> Estimates:
         width = len(self._markers(cohort))
         value, sd, _, flagged = self._gather(cohort, landmark, within, self.forecaster.paths, width)
-        return Estimates(value, value - Z_95 * sd, value + Z_95 * sd, joined_notes(flagged, value.shape[:2]))
+        return Estimates(value, value - Z_95 * sd, value + Z_95 * sd, _joined_notes(flagged, value.shape[:2]))
 
     def _markers(self, cohort: Cohort) -> list[str]:
         return list(self.forecaster.measured(cohort.keep_samples(np.zeros(len(cohort.samples), dtype=bool))))
@@ -125,13 +126,10 @@ class Predictor:
         refusals = self._screen(cohort, landmark, tolerance)
         cautions: dict[str, Flags] = {}
         landmark = np.maximum(landmark, self.forecaster.origin)
-        known = _known_by(cohort, landmark, tolerance)
+        known, windows = known_by(cohort, landmark, tolerance), Windows(landmark, within, tolerance)
         value, spread = np.full((2, *horizon.shape, width), np.nan)
-        for batch in self._batches(known, Windows(landmark, within, tolerance), ~_any(refusals)):
-            with np.errstate(all="ignore"):  # What overflows gets NaN and a note.
-                value[batch], spread[batch], remarks = forecast(
-                    known.take(batch), Windows(landmark[batch], within, tolerance)
-                )
+        for batch, found in in_batches(self.forecaster, forecast, known, windows, ~_any(refusals)):
+            value[batch], spread[batch], remarks = found
             for everyone, some in ((refusals, remarks.refusals), (cautions, remarks.cautions)):
                 for sentence, flags in some.items():
                     everyone.setdefault(sentence, np.zeros(len(landmark), dtype=bool))[batch] = flags
@@ -166,28 +164,12 @@ class Predictor:
                 refusals[f"{name} is missing"] = pd.isna(cohort.subject_column(name).array)
         return refusals
 
-    def _batches(self, cohort: Cohort, windows: Windows, usable: Flags) -> list[Ints]:
-        chosen = np.flatnonzero(usable)
-        if not len(chosen):
-            return []
-        asked = Windows(windows.landmark[chosen], windows.within, windows.tolerance)
-        size = self.forecaster.batch_size(cohort.take(chosen[:1]), asked)
-        return [chosen[first : first + size] for first in range(0, len(chosen), size)]
-
-
-def _known_by(cohort: Cohort, landmark: Floats, tolerance: float) -> Cohort:
-    """The cohort as it was at each subject's landmark: no later result, and no outcome."""
-    known = cohort.keep_samples(cohort.samples.available <= landmark[cohort.samples.subject] + tolerance)
-    known = known.with_outcome(exit=np.full(cohort.n_subjects, np.inf), cause=np.zeros_like(cohort.cause))
-    known.tolerance = tolerance
-    return known
-
 
 def _any(flags: Mapping[str, Flags]) -> Flags:
     return np.any(list(flags.values()), axis=0)
 
 
-def joined_notes(flagged: Mapping[str, Flags], shape: tuple[int, ...]) -> np.ndarray:
+def _joined_notes(flagged: Mapping[str, Flags], shape: tuple[int, ...]) -> np.ndarray:
     """For each cell, the sentences that are true of it."""
     notes, code = [""], np.zeros(shape, dtype=np.int64)
     for sentence, flags in flagged.items():

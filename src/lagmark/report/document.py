@@ -7,6 +7,7 @@ from html import escape
 
 import pandas as pd
 
+from lagmark.io.writing import with_index_as_columns
 from lagmark.report.numbers import cell
 
 WIDTH = 110
@@ -23,8 +24,7 @@ class Table:
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Table":
         """A frame with its numbers rounded for reading. A named index becomes the first column."""
-        if any(name is not None and name not in frame.columns for name in frame.index.names):
-            frame = frame.reset_index()
+        frame = with_index_as_columns(frame)
         header = [str(name) for name in frame.columns]
         rows = [list(map(cell, row, header)) for row in frame.itertuples(index=False)]
         return cls(header, rows, [place for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "iuf"])

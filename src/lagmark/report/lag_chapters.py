@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from lagmark.formula.links import Link
 from lagmark.report.diagnostics import if_possible
 from lagmark.report.document import Section
 from lagmark.report.finding import length_of_time
 from lagmark.report.page import Chapter, Picture
 
-MOST_PROFILED = 20_000  # subjects: a profile refits the model a dozen times
+MOST_SUBJECTS = 20_000  # These chapters refit the model a dozen times.
 
 
 def lag_chapters(fit: Any, profile: Any, include_ids: bool) -> list[Chapter]:
@@ -18,15 +17,14 @@ def lag_chapters(fit: Any, profile: Any, include_ids: bool) -> list[Chapter]:
     link = next((each for each in links if each.lag), None)
     if link is None:
         return given
-    support = if_possible(lambda: _support(fit.lag_support(link.name), include_ids))
-    return (given or _default_profile(fit, link)) + support
-
-
-def _default_profile(fit: Any, link: Link) -> list[Chapter]:
-    if fit.n_subjects > MOST_PROFILED:
-        why = f"A report profiles the lag for up to {MOST_PROFILED:,} subjects. For more, use lagmark lag-profile."
-        return [Chapter("Lag profile", [Section(paragraphs=[why])])]
-    return if_possible(lambda: _profile(fit.lag_profile(term=link.name), link.lag))
+    if fit.n_subjects > MOST_SUBJECTS:
+        why = (
+            f"A report works out the lag's profile and support for up to {MOST_SUBJECTS:,} subjects. For more, use "
+            "lagmark lag-profile and --write lag-support."
+        )
+        return given or [Chapter("Lag", [Section(paragraphs=[why])])]
+    profiled = given or if_possible(lambda: _profile(fit.lag_profile(term=link.name), link.lag))
+    return profiled + if_possible(lambda: _support(fit.lag_support(link.name), include_ids))
 
 
 def _profile(profile: Any, fitted_lag: float | None) -> Chapter:
