@@ -267,3 +267,35 @@ def test_the_data_key_tells_likelihoods_apart():
 
     assert key() == key("age") == key("value(albumin, lag=1, early='zero') + age:cut(time, 3)")
     assert len({key(), key(ties="breslow"), key("log(chol)"), key("age + strata(trt)"), key(weights="age")}) == 5
+
+
+def test_weights_in_a_series_are_matched_by_its_index():
+    table, formula = lm.datasets.pbcseq().subjects, "Surv(exit, event) ~ trt"
+    shuffled = table["age"].sample(frac=1, random_state=1)
+    assert lm.cox(formula, table, weights=shuffled).loglik == lm.cox(formula, table, weights="age").loglik
+    with pytest.raises(lm.LagmarkError, match="another index"):
+        lm.cox(formula, table, weights=shuffled.set_axis(shuffled.index + 1))
+
+
+def test_a_blank_category_is_missing():
+    table = lm.datasets.pbcseq().subjects
+    arm = table["trt"].map({0: "placebo", 1: "drug"}).mask(table["age"] > 70, " ")
+    fit = lm.cox("Surv(exit, event) ~ arm", table.assign(arm=arm))
+    assert list(fit.coefficients.index) == ["arm[placebo]"]
+    assert fit.n_subjects == (table["age"] <= 70).sum()
+
+
+def test_a_polynomial_in_a_calendar_year_is_that_of_the_centred_year():
+    table = lm.datasets.pbcseq().subjects.eval("year = 2000 + age / 10").eval("centred = year - 2005")
+    fit, raw = (lm.cox(f"Surv(exit, event) ~ poly({x})", table) for x in ("year, 3", "centred, 3, raw=True"))
+    assert fit.loglik == pytest.approx(raw.loglik, abs=1e-8)
+    assert fit.coefficients["z"].iloc[-1] == pytest.approx(raw.coefficients["z"].iloc[-1], abs=1e-6)
+
+
+def test_a_power_of_a_sum_crosses_its_terms():
+    fit = lm.cox("(bili + age + trt)^2 + (age - 50)^3", lm.datasets.pbcseq())
+    assert list(fit.coefficients.index) == ["bili", "age", "trt", "bili:age", "bili:trt", "age:trt", "(age - 50)^3"]
+
+
+def test_few_clusters_get_a_note():
+    assert "only 2 clusters" in lm.cox("age", lm.datasets.pbcseq(), cluster="trt").notes[0]

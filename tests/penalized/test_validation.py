@@ -84,3 +84,10 @@ def test_figures_show_the_path_and_the_choice():
     for figure in (path, curve, lm.penalized_cox("feature", data, penalties=10).plot_path()):
         figure.savefig(io.BytesIO())
     assert "12 penalised terms" in repr(fit)
+
+
+def test_late_first_results_do_not_derail_the_folds():
+    fit = lm.penalized_cox("area(log(feature)) + age", lm.datasets.pbcseq(), n_penalties=12, folds=5)
+    assert fit.cv["deviance"].max() < 1.1 * fit.cv["deviance"][0]
+    assert fit.selected("1se")[0] == "bili"
+    assert fit.path["n_selected"].max() == 7

@@ -60,6 +60,8 @@ def penalized_cox(
     """
     if not isinstance(l1_ratio, Real) or not 0 <= l1_ratio <= 1:
         raise LagmarkError(f"l1_ratio={l1_ratio!r} must be a number from 0 (ridge) to 1 (lasso).")
+    if standardize not in (True, False):
+        raise LagmarkError(f"standardize={standardize!r} must be True or False.")
     if penalties is not None and (n_penalties is not None or min_ratio is not None):
         raise LagmarkError("n_penalties= and min_ratio= shape the default path. Give them or penalties=, not both.")
     length = 100 if n_penalties is None else n_penalties

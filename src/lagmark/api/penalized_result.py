@@ -33,6 +33,7 @@ class PenalizedCoxFit:
         self.formula, self._fitted = formula, fitted
         panel = fitted.panel
         self._reported = np.array([effect.role != "nuisance" for effect in panel.effects])
+        self._candidates = self._reported & panel.penalised
         self._names = pd.Index([effect.name for effect in panel.effects], name="term")
         self.n_subjects, self.n_events = len(np.unique(panel.person)), len(panel.ranges.events)
 
@@ -40,7 +41,7 @@ class PenalizedCoxFit:
     def path(self) -> pd.DataFrame:
         """A row a penalty, from the largest: penalty, n_selected, loglik, objective, converged."""
         path = self._fitted.path
-        selected = np.count_nonzero(path.beta[:, self._fitted.panel.penalised], axis=1)
+        selected = np.count_nonzero(path.beta[:, self._candidates], axis=1)
         columns = {"penalty": path.strengths, "n_selected": selected, "loglik": path.loglik}
         return pd.DataFrame(columns | {"objective": path.objective, "converged": path.converged})
 
@@ -76,7 +77,7 @@ class PenalizedCoxFit:
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about this fit."""
         fitted, notes = self._fitted, []
-        if (constant := fitted.scaled.sd == 0).any():
+        if (constant := self._reported & (fitted.scaled.sd == 0)).any():
             notes.append(f"Constant, and so never selected: {first_few(self._names[constant])}.")
         if not self.converged:
             failed = fitted.path.strengths[~fitted.path.converged]
@@ -105,7 +106,7 @@ class PenalizedCoxFit:
     def selected(self, penalty: float | str = "best") -> list[str]:
         """The features in the model, the largest effect per standard deviation first. They suit `features=`."""
         fitted = self._fitted
-        size = np.nan_to_num(np.abs(fitted.beta_at(self.penalty(penalty)) * fitted.scaled.sd))
+        size = np.nan_to_num(np.abs(fitted.beta_at(self.penalty(penalty)) * fitted.scaled.sd)) * self._reported
         terms = {term_name(term): term for term in fitted.request.formula.terms}
         chosen = (terms[fitted.panel.effects[column].term] for column in np.argsort(-size)[: np.count_nonzero(size)])
         names = dict.fromkeys(name for term in chosen for factor in term for name in columns_in(written(factor)))
@@ -135,7 +136,7 @@ class PenalizedCoxFit:
         from lagmark.plots.penalized import coefficient_paths
 
         fitted = self._fitted
-        columns = fitted.scaled.varying
+        columns = np.flatnonzero(self._reported & (fitted.scaled.sd > 0))
         per_sd = pd.DataFrame(fitted.path.beta[:, columns] * fitted.scaled.sd[columns], columns=self._names[columns])
         return coefficient_paths(self.path, per_sd, labels)
 
@@ -150,7 +151,7 @@ class PenalizedCoxFit:
         facts = {
             "Formula": self.formula,
             "Data": f"{counted(self.n_subjects, 'subjects')}, {counted(self.n_events, 'events')}, "
-            f"{counted(fitted.panel.penalised.sum(), 'penalised terms')}",
+            f"{counted(self._candidates.sum(), 'penalised terms')}",
             "Path": f"{len(strengths):,} from λ = {number(strengths[0])} to {number(strengths[-1])}, "
             f"l1_ratio {fitted.settings.l1_ratio:g}",
         }

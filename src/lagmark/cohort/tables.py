@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Floats, Ints
-from lagmark.io.cells import CellRules, as_numbers, holds_numbers, is_measured
+from lagmark.io.cells import CellRules, as_numbers, distinct_texts, holds_numbers, is_measured
 from lagmark.io.names import Names
 
 # A private copy shields a cohort from later edits to the frame, but an omics panel is too large to hold twice.
@@ -43,7 +43,7 @@ class Table:
         return as_numbers(self._typed[name] if name in self._typed else self.frame[name], self.rules, self.places)
 
     def typed(self, name: str) -> pd.Series:
-        """A column as numbers if it holds a quantity, and otherwise as it is but for declared missing marks."""
+        """A column as numbers if it holds a quantity, or else as it is but for blanks and declared missing marks."""
         if name not in self._typed:
             self._typed[name] = self._convert(self.frame[name])
         return self._typed[name]
@@ -53,6 +53,9 @@ class Table:
             return column
         if holds_numbers(column, self.rules):
             return pd.Series(as_numbers(column, self.rules, self.places), name=column.name, copy=False)
+        if column.dtype.kind in "OU":
+            codes, texts = distinct_texts(column)
+            column = column.mask(np.append(np.equal(texts, ""), False)[codes]) if "" in texts else column
         return column.mask(self.rules.declared_cells(column)) if self.rules.missing else column
 
     def holds_numbers(self, name: str) -> bool:

@@ -10,14 +10,15 @@ import pandas as pd
 
 from lagmark.arrays import Flags, Floats
 from lagmark.errors import LagmarkError, UnfitError, did_you_mean, first_few
+from lagmark.formula.bases import basis
 from lagmark.formula.functions import COMPARISONS, ELEMENTWISE, PAIRWISE, PARAMETERS, operands
-from lagmark.formula.parser import bind, literal, number_list, whole_number
+from lagmark.formula.parser import bind, literal, number_list
 from lagmark.formula.scopes import Scope
 from lagmark.formula.syntax import Call, Column, Keyword, Literal, Node, label, render
-from lagmark.numerics.splines import bspline_basis, natural_basis, quantile_knots
 
 MAX_LEVELS = 1_000
-MAX_DF = 30
+MAX_COLUMNS = 10_000  # of one term
+MAX_CELLS = 1_000_000_000  # of one design: 8 GB
 
 Learnt = dict[str, Any]  # Plain lists by expression, so that it is stored as JSON.
 
@@ -35,7 +36,8 @@ def evaluate(node: Node, scope: Scope, learnt: Learnt, every_level: bool = False
     """The columns of one factor. Constants that `learnt` lacks are learnt from this scope and added to it."""
     name = label(node)
     if isinstance(node, Call) and node.function in ("ns", "bs", "poly"):
-        values = _basis(node, scope, learnt)
+        x = numbers(operands(node)[0], scope, learnt)
+        values = basis(node, x, lambda rule: _learn(node, x, scope, learnt, rule))
         names = tuple(f"{name}[{index + 1}]" for index in range(len(values)))
         return Columns(values, names, ("per 1 of this basis function",) * len(names))
     value = _value(node, scope, learnt)
@@ -68,10 +70,24 @@ def interact(factors: Iterable[Columns]) -> Columns:
     """Every product of one column from each factor; the first factor varies fastest."""
     product, *others = factors
     for other in others:
+        require_room(
+            len(product.names) * len(other.names), product.values.shape[1], f"The product with {other.names[0]}"
+        )
         values = np.concatenate(other.values[:, None] * product.values)
         names = tuple(f"{left}:{right}" for right in other.names for left in product.names)
         product = Columns(values, names, ("per 1 of this product",) * len(names))
     return product
+
+
+def require_room(columns: int, rows: int, what: str, most_columns: int = MAX_COLUMNS) -> None:
+    """Refuse a design that is past the limits, before it is made."""
+    mend = "Put categories with many levels in strata(), and scan() a wide panel first."
+    if columns > most_columns:
+        raise LagmarkError(f"{what} needs {columns:,} columns; the limit is {most_columns:,}. {mend}")
+    if columns * rows > MAX_CELLS:
+        raise LagmarkError(
+            f"{what} needs {columns:,} columns × {rows:,} rows; the limit is {MAX_CELLS:,} cells. {mend}"
+        )
 
 
 def _value(node: Node, scope: Scope, learnt: Learnt) -> Any:
@@ -178,6 +194,7 @@ def _indicators(node: Node, value: pd.Categorical, learnt: Learnt, every_level: 
         )
     if len(levels) < 2:
         raise UnfitError(f"{name} is constant, so its effect cannot be estimated. Leave it out.", "constant")
+    require_room(len(levels), len(codes), name)
     reference = _reference_level(node, levels)
     kept = [index for index, level in enumerate(levels) if every_level or level != reference]
     values = np.where(codes < 0, np.nan, codes == np.array(kept)[:, None])
@@ -201,29 +218,3 @@ def _learn(call: Call, values: Floats, scope: Scope, learnt: Learnt, rule: Calla
             raise UnfitError(f"{key} cannot be set up: its input is constant or missing.", "constant")
         learnt[key] = [float(constant) for constant in rule(seen)]
     return list(learnt[key])
-
-
-def _basis(call: Call, scope: Scope, learnt: Learnt) -> Floats:
-    bound = bind(call, PARAMETERS[call.function])
-    values = numbers(bound["x"], scope, learnt)
-    default_degree = Literal(2.0 if call.function == "poly" else 3.0)
-    degree = whole_number(bound.get("degree", default_degree), f"The degree of {call.function}()", 1, 5)
-    if call.function == "poly":
-        return values ** np.arange(1, degree + 1)[:, None]
-    knots = np.array(_learn(call, values, scope, learnt, lambda seen: _knots(call.function, bound, degree, seen)))
-    return natural_basis(values, knots) if call.function == "ns" else bspline_basis(values, knots, degree)[1:]
-
-
-def _knots(function: str, bound: dict[str, Node], degree: int, seen: Floats) -> Floats:
-    bounds = number_list(bound["bounds"], "bounds=") if "bounds" in bound else [seen.min(), seen.max()]
-    if len(bounds) != 2 or ("df" in bound and "knots" in bound):
-        raise LagmarkError(f"{function}() takes df= or knots=, not both, and bounds= as [low, high].")
-    if "knots" in bound:
-        interior = np.array(number_list(bound["knots"], "knots="))
-        if interior[0] <= bounds[0] or interior[-1] >= bounds[1]:
-            raise LagmarkError(f"The knots of {function}() must lie between {bounds[0]:g} and {bounds[1]:g}.")
-    else:
-        least = 1 if function == "ns" else degree
-        df = whole_number(bound.get("df", Literal(float(max(3, least)))), f"The df of {function}()", least, MAX_DF)
-        interior = quantile_knots(np.clip(seen, *bounds), df - least)[1:-1]
-    return np.concatenate([bounds[:1], interior, bounds[1:]])

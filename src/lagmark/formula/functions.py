@@ -44,7 +44,14 @@ PARAMETERS: dict[str, tuple[str, ...]] = {
     "cut": ("x", "breaks"),
     "ns": ("x", "df", "knots", "bounds"),
     "bs": ("x", "df", "knots", "bounds", "degree"),
-    "poly": ("x", "degree"),
+    "poly": ("x", "degree", "raw"),
+}
+# What R's survival package has in its formulas, and what stands for it here.
+_IN_PLACE_OF = {
+    "cluster": "Give cluster= as an option instead.",
+    "frailty": "There are no frailties; for robust errors give cluster=.",
+    "tt": "Write a product with a function of time, as in x + x:log(time).",
+    **dict.fromkeys(("pspline", "rcs", "nsk", "cr"), "For a spline use ns(x, df=3)."),
 }
 
 
@@ -68,7 +75,8 @@ def check_expression(node: Node, columns: Collection[str], outer: Collection[str
         if not node.function[0].isalpha() and node.function[0] != "_":
             raise LagmarkError(f"'{render(node)}' is not allowed here: '{node.function}' is not arithmetic.")
         known = [name for name in (*outer, *PARAMETERS) if name[0].isalpha()]
-        raise LagmarkError(f"'{node.function}' is not a formula function. {did_you_mean(node.function, known)}")
+        mend = _IN_PLACE_OF.get(node.function) or did_you_mean(node.function, known)
+        raise LagmarkError(f"'{node.function}' is not a formula function. {mend}")
     inputs = operands(node)
     if node.function == "-" and (joined := "-".join(map(label, inputs))) in columns and len(inputs) == 2:
         if not all(label(side) in columns for side in inputs):

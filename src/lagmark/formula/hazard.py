@@ -160,7 +160,8 @@ def _term(product: Product, vocabulary: Vocabulary) -> Term:
     if not any(isinstance(factor, Link) or columns_in(factor) for factor in factors):
         raise LagmarkError(
             f"'{term_name(factors)}' is the same for everyone at risk, so the baseline hazard already holds it. "
-            "`time` is a keyword that serves in interactions; for a column called time, use backticks."
+            "`time` is a keyword that serves in products, as in x + x:log(time); "
+            "for a column called time, use backticks."
         )
     return factors
 

@@ -1,8 +1,11 @@
 """The right-hand side of a formula as a list of terms, each a product of factors, as in R."""
 
+import math
 from collections.abc import Collection, Hashable, Sequence
+from itertools import chain, combinations
 
 from lagmark.errors import LagmarkError, did_you_mean
+from lagmark.formula.parser import whole_number
 from lagmark.formula.syntax import Call, Literal, Node, label, render
 
 MAX_TERMS = 5_000
@@ -32,6 +35,8 @@ def _is_intercept_mark(product: Product) -> bool:
 
 
 def _products(node: Node, columns: Collection[str]) -> list[Product]:
+    if isinstance(node, Call) and node.function == "^" and (crossed := _crossing(node, columns)):
+        return crossed
     if not isinstance(node, Call) or node.function not in ("+", "-", "*", ":"):
         return [(node,)]
     if node.function == "-":
@@ -45,6 +50,20 @@ def _products(node: Node, columns: Collection[str]) -> list[Product]:
         return left + right
     crossed = [tuple(dict.fromkeys(a + b)) for a in left for b in right]
     return crossed if node.function == ":" else left + right + crossed
+
+
+def _crossing(node: Call, columns: Collection[str]) -> list[Product]:
+    """(a + b + c)^2 is every product of up to two of the terms. Any other power is arithmetic, and gives none."""
+    base, power = node.arguments
+    if not (isinstance(base, Call) and base.function == "+"):
+        return []
+    parts = _products(base, columns)
+    if any(isinstance(factor, Literal) for part in parts for factor in part):
+        return []
+    orders = range(1, whole_number(power, f"The order of {render(node)} (for arithmetic, use I())", 1, 10) + 1)
+    if sum(math.comb(len(parts), order) for order in orders) > MAX_TERMS:
+        raise LagmarkError(f"The formula expands to more than {MAX_TERMS:,} terms.")
+    return [tuple(dict.fromkeys(chain(*some))) for order in orders for some in combinations(parts, order)]
 
 
 def _subtraction(node: Call, columns: Collection[str]) -> list[Product]:

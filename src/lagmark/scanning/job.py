@@ -21,5 +21,7 @@ class Job:
         fits = dict(zip(names, self.scanner.fit_block(names, values), strict=True))
         for name, note in zip(names, skew_notes(values), strict=True) if self.notes_skew else ():
             if note:
-                fits[name] = [replace(fit, note="; ".join(filter(None, (fit.note, note)))) for fit in fits[name]]
+                fits[name] = [
+                    replace(fit, note="; ".join(filter(None, (fit.note.removesuffix("."), note)))) for fit in fits[name]
+                ]
         return fits

@@ -37,6 +37,8 @@ class Options:
 
     def __post_init__(self) -> None:
         require_choice("ties", self.ties, TIES)
+        if self.invariant not in (True, False):
+            raise LagmarkError(f"invariant={self.invariant!r} must be True or False.")
         if not isinstance(self.max_iter, int | np.integer) or self.max_iter < 0:
             raise LagmarkError(f"max_iter={self.max_iter!r} must be a whole number, 0 or more.")
 

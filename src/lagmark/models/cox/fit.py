@@ -29,6 +29,9 @@ from lagmark.models.cox.source import Source
 from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import ChiSquare, Effect, Result
 
+MAX_COEFFICIENTS = 1_500
+_FEW_CLUSTERS = 20
+
 
 class FittedCox:
     """`init` gives the coefficients that are reported, in their order; nuisance terms start at 0."""
@@ -46,6 +49,11 @@ class FittedCox:
         self.formula, self.source, self.options, self._alongside = formula, source, options, alongside
         self.learnt = copy.deepcopy(learnt or {})
         self.design = design = Design(formula, source, options, self.learnt, alongside, within)
+        if len(design.effects) > MAX_COEFFICIENTS:
+            raise LagmarkError(
+                f"The model has {len(design.effects):,} coefficients; the limit is {MAX_COEFFICIENTS:,}. For a wide "
+                "panel use scan() or penalized_cox(), and put categories with many levels in strata()."
+            )
         self._clusters, self._clustered_on = self._choose_clusters()
         names = [effect.name for effect in design.effects]
         nuisance = np.array([effect.role == "nuisance" for effect in design.effects], dtype=bool)
@@ -140,6 +148,10 @@ class FittedCox:
         """Each row's group of dependent rows."""
         return self.design.person if self._clusters is None else self._clusters
 
+    def _cluster_notes(self) -> list[str]:
+        count = _FEW_CLUSTERS if self._clusters is None else np.count_nonzero(np.bincount(self._clusters))
+        return [f"With only {count} clusters, robust standard errors are too small."] * bool(count < _FEW_CLUSTERS)
+
     def _vcov(self) -> Floats:
         if self._clusters is None:
             return self.estimate.vcov
@@ -170,7 +182,7 @@ class FittedCox:
             tests=self._tests(effects, vcov),
             robust=self._clusters is not None,
             left_out=design.left_out,
-            notes=(*design.notes, *fit_notes(self.source, self.options, found)),
+            notes=(*design.notes, *fit_notes(self.source, self.options, found), *self._cluster_notes()),
         )
 
     def _with_sd(self, effect: Effect, within_risk_sets: float) -> Effect:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from lagmark.cohort import Cohort, duration
 from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError
 from lagmark.formula.hazard import HazardFormula, Term, Vocabulary, hazard_formula
+from lagmark.formula.parser import parse
 from lagmark.io import as_frame
 from lagmark.io.cells import CellRules
 from lagmark.io.names import as_list
@@ -27,11 +30,25 @@ def read_inputs(
             raise LagmarkError("id= and event_values= are for a ready-made table. Give them to Cohort() instead.")
         formula, source = _for_cohort(text, data, features), cohort_source(data)
     else:
-        frame = as_frame(data)
-        table = Table(frame, "the table", CellRules(), id)
-        formula = _for_table(text, table, features)
-        source = table_source(table, frame.index, formula.outcome, id, event_values)
+        formula, table, labels = read_table(text, data, id)
+        if features is not None or formula.has_feature:
+            raise LagmarkError("The keyword `feature` and features= need a Cohort. For a table, name the columns.")
+        source = table_source(table, labels, formula.outcome, id, event_values)
     return formula, source if cause is None else source.for_cause(cause)
+
+
+def read_table(text: str, data: Any, id: str | None) -> tuple[HazardFormula, Table, pd.Index]:
+    """A formula for ready-made rows, their table, and the labels that the rows came with."""
+    parse(text)  # Arguments in the wrong order are blamed on the formula, not on a missing file.
+    frame = as_frame(data)
+    table = Table(frame, "the table", CellRules(), id)
+    formula = hazard_formula(text, _vocabulary(table))
+    if not formula.outcome:
+        raise LagmarkError(
+            "A ready-made table needs its outcome in the formula, as in 'Surv(start, stop, event) ~ age'. "
+            "For subjects and assays, pass a Cohort."
+        )
+    return formula, table, frame.index
 
 
 def read_term(text: str, source: Source) -> Term:
@@ -68,15 +85,3 @@ def _for_cohort(text: str, cohort: Cohort, features: Sequence[str] | None) -> Ha
     if fixed := [name for name in names if cohort.role(name) == "subject"]:
         raise LagmarkError(f"'{fixed[0]}' is a subject column, not a feature. Write it in the formula.")
     return formula.with_features(names)
-
-
-def _for_table(text: str, table: Table, features: Sequence[str] | None) -> HazardFormula:
-    formula = hazard_formula(text, _vocabulary(table))
-    if not formula.outcome:
-        raise LagmarkError(
-            "A ready-made table needs its outcome in the formula, as in 'Surv(start, stop, event) ~ age'. "
-            "For subjects and assays, pass a Cohort."
-        )
-    if features is not None or formula.has_feature:
-        raise LagmarkError("The keyword `feature` and features= need a Cohort. For a table, name the columns.")
-    return formula

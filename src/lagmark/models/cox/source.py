@@ -68,7 +68,12 @@ class Source:
             raise LagmarkError(f"{option}= must name a column of the subject table, so that it is matched by id.")
         if np.shape(given) != (self.scope.size,):
             raise LagmarkError(f"{option}= must name a column or hold one value for each of {self.scope.size:,} rows.")
-        return pd.Series(given)
+        labels = self.row_labels
+        if not isinstance(given, pd.Series) or labels is None or given.index.equals(labels):
+            return pd.Series(given)
+        if not (given.index.is_unique and labels.is_unique and labels.isin(given.index).all()):
+            raise LagmarkError(f"{option}= has another index than the table. Name a column, or give its .to_numpy().")
+        return given.reindex(labels)
 
     def _refuse(self, faulty: np.ndarray, fault: str) -> None:
         if faulty.any():

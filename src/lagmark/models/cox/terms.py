@@ -13,7 +13,7 @@ import pandas as pd
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.steps import Steps
 from lagmark.errors import LagmarkError
-from lagmark.formula.evaluate import Columns, Learnt, categories, evaluate, interact, numbers
+from lagmark.formula.evaluate import MAX_CELLS, Columns, Learnt, categories, evaluate, interact, numbers, require_room
 from lagmark.formula.functions import PARAMETERS
 from lagmark.formula.hazard import Factor, HazardFormula, Term, term_name
 from lagmark.formula.kinks import find_kinks
@@ -148,6 +148,7 @@ class Terms:
 
     def design(self, points: Points, n_causes: int = 1) -> Floats:
         """x (p, points). A point that names its cause is 0 in the columns of the others."""
+        require_room(len(self._effects) * n_causes, len(points), "The model", most_columns=MAX_CELLS)
         x, row = np.empty((len(self._effects), len(points))), 0
         for _, columns in self._columns(points):
             x[row : row + len(columns.values)] = columns.values

@@ -22,6 +22,8 @@ from lagmark.models.cox.partial.blocks import changed
 from lagmark.models.cox.partial.likelihood import risk_sets
 from lagmark.numerics.distributions import Z_95
 
+MOST_CURVE_ROWS = 20_000_000
+
 
 def baseline_hazard(fitted: FittedCox, centered: bool) -> pd.DataFrame:
     model, baseline = fitted.model, fitted.model.baseline
@@ -75,6 +77,11 @@ def _along_paths(model: CoxModel, cohort: Cohort, cause: int) -> pd.DataFrame:
     own = model.baseline.take(np.flatnonzero(model.baseline.group // len(model.strata) == cause))
     times, when = np.unique(own.time, return_inverse=True)
     first, last = (np.searchsorted(times, edge + cohort.tolerance, "right") for edge in (cohort.entry, cohort.exit))
+    if (last - first).sum() > MOST_CURVE_ROWS:
+        raise LagmarkError(
+            f"These paths meet {(last - first).sum():,} event times in all; the limit is {MOST_CURVE_ROWS:,}. "
+            "Give fewer paths, or use predict() for many subjects' risks."
+        )
     subject, k = spans(first, last - first)
     rows = model.design(cohort, times[k], subject)
     if (unknown := np.isnan(rows.x.sum(axis=1) + rows.offset) | (rows.stratum < 0)).any():

@@ -19,7 +19,7 @@ from lagmark.records.curves import band
 
 def functional_form(fitted: FittedCox, term: str, bins: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Observed against expected events in bins of a term, and each row's value and martingale residual."""
-    if not isinstance(bins, int) or not 2 <= bins <= 1000:
+    if not isinstance(bins, int | np.integer) or not 2 <= bins <= 1000:
         raise LagmarkError(f"bins={bins!r} must be a whole number from 2 to 1000.")
     design, beta, column = _with_term(fitted, term)
     edges = np.unique(np.quantile(_event_values(design, column), np.linspace(0, 1, bins + 1)[1:-1]))

@@ -21,6 +21,8 @@ TRANSFORMS = ("km", "rank", "identity", "log")
 def transformed_times(fitted: FittedCox, transform: str) -> Floats:
     """g(t) at each event."""
     require_choice("transform", transform, TRANSFORMS)
+    if not fitted.result.effects:
+        raise LagmarkError("The model has no term whose hazards could be tested for proportionality.")
     design, tolerance = fitted.design, fitted.source.tolerance
     time = design.times.time[design.ranges.event_time]
     if transform == "km":
@@ -47,8 +49,6 @@ def _kaplan_meier(fitted: FittedCox) -> Floats:
 def ph_test(fitted: FittedCox, transform: str) -> pd.DataFrame:
     """Score tests for adding x g(t) to the model: a term at a time, then all together."""
     effects, p = fitted.result.effects, len(fitted.result.effects)
-    if not p:
-        raise LagmarkError("The model has no term whose hazards could be tested for proportionality.")
     g = transformed_times(fitted, transform)
     g = (g - g.mean()) / (g.std() or 1.0)
     score, moments, done = np.zeros(p), np.zeros((3, p, p)), 0

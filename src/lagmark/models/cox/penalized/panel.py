@@ -59,11 +59,13 @@ def build_panel(design: Design, penalised_terms: Collection[str]) -> Panel:
     effects, x, offset = design.effects, design.terms.design(points), design.terms.offset(points)
     weight = None if design.weight is None else design.weight[rows]
     share = (1.0 if weight is None else weight) / np.bincount(rows)[rows]
-    _remove_origins(design, x, points, share, penalised_terms)
+    freed = _remove_origins(design, x, points, share, penalised_terms)
     distinct = _without_repeated_nuisance(effects, x)
     if len(distinct) < len(effects):
         effects, x = [effects[column] for column in distinct], x[distinct]
-    penalised = np.array([effect.term in penalised_terms and effect.role != "nuisance" for effect in effects])
+    penalised = np.array(
+        [effect.term in (freed if effect.role == "nuisance" else penalised_terms) for effect in effects]
+    )
     offset = np.zeros(len(rows)) if offset is None else offset
     return Panel(tuple(effects), penalised, x, ranges, offset, weight, share, design.person[rows], design.options.ties)
 
@@ -84,18 +86,22 @@ def _rows(design: Design) -> tuple[Ints, Points, Ranges]:
     return rows, design.points_at(rows, design.times.time[k]), ranges
 
 
-def _remove_origins(design: Design, x: Floats, points: Points, share: Floats, penalised: Collection[str]) -> None:
+def _remove_origins(design: Design, x: Floats, points: Points, share: Floats, penalised: Collection[str]) -> set[str]:
     """Regress each penalised link on its value for a constant marker, which a nuisance term or the baseline holds.
 
     Otherwise the column's standard deviation, and so its penalty, would depend on where the marker's zero lies.
+    Returns those terms. Their nuisance columns can then be penalised too, as they must be when a few late first
+    results give each feature its own.
     """
     links = {term_name(term): term[0] for term in design.formula.terms if len(term) == 1}
-    root = np.sqrt(share)
+    root, freed = np.sqrt(share), set()
     for column, effect in zip(x, design.effects, strict=True):
         link = links.get(effect.term)
         if isinstance(link, Link) and link.brings_nuisance and effect.role == "marker" and effect.term in penalised:
             basis = np.vstack([np.ones(len(points)), design.terms.markers.constant_columns(link, points).values])
             column -= np.linalg.lstsq((basis * root).T, column * root)[0] @ basis
+            freed.add(effect.term)
+    return freed
 
 
 def _without_repeated_nuisance(effects: list[Effect], x: Floats) -> list[int]:

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lagmark.cohort import Cohort, duration
+from lagmark.cohort import Cohort
 from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError, did_you_mean, first_few
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula, term_name, written
 from lagmark.formula.links import Link
-from lagmark.io import as_frame
-from lagmark.io.cells import CellRules
 from lagmark.io.names import as_list
-from lagmark.models.cox.inputs import read_inputs
+from lagmark.models.cox.inputs import read_inputs, read_table
 from lagmark.models.cox.source import Source, table_source
 
 
@@ -46,11 +44,9 @@ def read_request(
         generic = hazard_formula(text, Vocabulary.of(data))
         formula, source = read_inputs(text, data, id=id, features=features, event_values=event_values)
     else:
-        frame = as_frame(data)
-        table = Table(frame, "the table", CellRules(), id)
-        generic = hazard_formula(text, Vocabulary(table.names.exact, lambda _: False, lambda at: duration(at, None)))
+        generic, table, labels = read_table(text, data, id)
         formula = _for_table(generic, table, features)
-        source = table_source(table, frame.index, formula.outcome, id, event_values)
+        source = table_source(table, labels, formula.outcome, id, event_values)
     if cause is None and len(source.causes) > 1:
         raise LagmarkError(f"A penalised fit takes one cause. Name it with cause=: {first_few(source.causes)}.")
     names = list(map(term_name, formula.terms))
@@ -67,10 +63,6 @@ def read_request(
 
 def _for_table(formula: HazardFormula, table: Table, features: Sequence[str] | None) -> HazardFormula:
     """On ready-made rows, `feature` stands for plain columns."""
-    if not formula.outcome:
-        raise LagmarkError(
-            "A ready-made table needs its outcome in the formula, as in 'Surv(start, stop, event) ~ feature + age'."
-        )
     if formula.has_feature != bool(as_list(features)):
         raise LagmarkError("For a ready-made table, the keyword `feature` and the list in features= go together.")
     if any(isinstance(factor, Link) and not factor.bare for term in formula.terms for factor in term):

@@ -175,4 +175,4 @@ def _learns_from_subjects(formula: HazardFormula) -> bool:
                 only_rescales = len(term) == 1 and factor.function in ("scale", "center")
                 nodes += factor.arguments if only_rescales else [factor]
     calls = (part for node in nodes for part in walk(node) if isinstance(part, Call))
-    return any(call.function in ("scale", "center", "ns", "bs") for call in calls)
+    return any(call.function in ("scale", "center", "ns", "bs", "poly") for call in calls)
