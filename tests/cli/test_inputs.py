@@ -74,6 +74,11 @@ def test_ids_keep_their_spelling_under_reading_options(study, gives_plain_fit):
     gives_plain_fit("DATA --id who --subjects-decimal . --assays-skip 0")
 
 
+def test_a_tab_can_be_named_and_options_spelt_as_in_python(study, gives_plain_fit):
+    study[1].to_csv("a.csv", sep="\t", index=False)
+    gives_plain_fit("DATA --assays_separator tab")
+
+
 def test_a_name_with_a_comma_is_quoted_in_a_list(study, gives_plain_fit):
     study[1].rename(columns={"f0000": "1,5-AG"}).to_csv("a.csv", index=False)
     gives_plain_fit("""DATA --features '"1,5-AG"' """, "value(feature) + age")

@@ -169,6 +169,7 @@ def test_risks_are_calibrated_on_a_large_unseen_cohort(competing_alpha):
         ({"within": 0}, "no window"),
         ({"folds": 1}, "folds=1"),
         ({"folds": 2, "seed": -1}, "seed=-1"),
+        ({"seed": 2}, "Give folds="),
     ],
 )
 def test_bad_requests_are_refused(fit, options, message):

@@ -140,13 +140,14 @@ def test_categories_keep_their_coding(estimator, tables):
     ("landmark", "within", "message"),
     [
         (None, 1, "Give landmark="),
-        (1, None, "within= needs"),
+        (1, None, "Give within="),
         (-1, 1, "before the model's origin"),
         (1, -1, "negative"),
         (1, np.inf, "finite"),
         (np.nan, 1, "landmark="),
         (1, 1e9, "time scale"),
         (1, np.arange(3_000), "2,000"),
+        (np.arange(1_000) / 100, np.arange(1_000) / 100, "limit is 50,000,000"),
         ("lats", 1, "Did you mean 'last'"),
         ("bili", 1, "assay column"),
         ("cause", 1, "not numbers"),
@@ -178,7 +179,7 @@ def test_the_picture_shows_each_visits_knowledge_and_risk(fit, pbc):
         assert left.lines[-1].get_xdata().tolist() == visits[visits <= time[0]].tolist()
         assert risk[0] == 0
         assert risk[-1] == pytest.approx(fit.predict(pbc, time[0], 3)["risk"][3], rel=1e-6)
-    with pytest.raises(lm.LagmarkError, match="id=999"):
+    with pytest.raises(lm.LagmarkError, match="one subject, not 999"):
         fit.plot_prediction(pbc, 999)
 
 

@@ -94,7 +94,7 @@ class Predicts(ABC):
         within: Times | None = None,
         *,
         folds: int | None = None,
-        seed: int = 1,
+        seed: int | None = None,
     ) -> Accuracy:
         """The AUC, Brier score and calibration of the risks in (landmark, landmark + within], allowing for censoring.
 
@@ -103,7 +103,7 @@ class Predicts(ABC):
             landmark: A time or a list of times.
             within: One length of time or a list.
             folds: Cross-validate: each of so many groups of subjects is predicted by a fit to the others.
-            seed: Fixes the folds. Models that are to be compared should share it.
+            seed: Fixes the folds; by default 1. Models that are to be compared should share it.
         """
         cohort = self._training if cohort is None else cohort
         if cohort is None:
@@ -111,10 +111,12 @@ class Predicts(ABC):
         cohort = self._predictor.setting.adopt(cohort)
         if not cohort.has_outcome:
             raise LagmarkError("Accuracy needs the outcomes, and this cohort has none. Give exit= and event=.")
+        if folds is None and seed is not None:
+            raise LagmarkError("seed= fixes the folds of cross-validation. Give folds= too, or leave it out.")
         if folds is None:
             validation = held_out(self._predictor, cohort, self._training)
         else:
-            validation = CrossValidation(self._refitted, cohort, folds, seed).validation()
+            validation = CrossValidation(self._refitted, cohort, folds, 1 if seed is None else seed).validation()
         return Accuracy(assess(self._predictor, validation, cohort, landmark, within))
 
     def save(self, path: str | os.PathLike[str]) -> Path:

@@ -60,7 +60,11 @@ class _Program(click.Group):
     cls=_Program,
     commands=list(_COMMANDS.values()),
     epilog=_EPILOG,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 120,
+        "token_normalize_func": lambda token: token.replace("_", "-"),  # as Python spells it: --time_unit
+    },
 )
 @click.version_option(__version__, message="lagmark %(version)s")
 def program() -> None:

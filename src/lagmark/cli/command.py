@@ -51,6 +51,15 @@ class Command(click.Command):
         values = {key_of(parameter): ctx.params[str(parameter.name)] for parameter in self.params}
         return {key: value for key, value in values.items() if _given(value) and key not in _UNRECORDED}
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            mend = _mend(error) if any(parameter.name == "formula" for parameter in self.params) else ""
+            if not mend:
+                raise
+            raise click.UsageError(f"{error.message.rstrip('.')}. {mend}", ctx) from None
+
     def invoke(self, ctx: click.Context) -> int:
         arguments = self._bundled(ctx.params)
         output = {"out": self.default_out} | arguments.pop("output")
@@ -119,6 +128,15 @@ def fail(error: Exception, as_json: bool, hint: str = "") -> int:
     if as_json:
         print_json({"error": message, "exit_code": int(code)})
     return int(code)
+
+
+def _mend(error: click.UsageError) -> str:
+    """The usual slips of a first command line."""
+    if isinstance(error, click.NoSuchOption) and error.option_name in ("--lag", "--early"):
+        return "A lag and its early rule go in the formula, as in \"value(bili, lag=1, early='zero') + age\"."
+    if "extra argument" in error.message:
+        return "Put the whole formula in quotes, and name the files with --subjects and --assays."
+    return ""
 
 
 def _given(value: object) -> bool:

@@ -14,7 +14,7 @@ _READING: dict[str, dict[str, Any]] = {
     "where": {"metavar": "COL=VALUE,...", "listed": True, "help": "The rows to keep, as in PARAMCD=OS."},
     "text": {"metavar": "COL,...", "listed": True, "help": "Columns of categories that look like numbers."},
     "decimal": {"metavar": "MARK", "help": "The decimal mark, . or , where the file leaves it in doubt."},
-    "separator": {"metavar": "CHAR", "help": "The character between fields, if it is not found."},
+    "separator": {"metavar": "CHAR", "help": "The character between fields, or tab, if it is not found."},
     "skip": {"metavar": "N", "type": int, "help": "The number of rows above the header, if it is not found."},
     "encoding": {"metavar": "NAME", "help": "The encoding, if not UTF-8, UTF-16 or Windows-1252."},
 }

@@ -74,6 +74,8 @@ def open_files(data: Settings, missing: Sequence[str] | None = None) -> Settings
             refuse(given, f"a run without --{file}")
         elif given or missing:
             reading = {name.removeprefix(f"{file}_"): options.pop(name) for name in given}
+            if reading.get("separator", "").lower() in ("tab", r"\t"):
+                reading["separator"] = "\t"
             if "where" in reading:
                 reading["where"] = named_lists(reading["where"], f"--{file}-where")
             options[file] = lm.read(data[file], ids=ids, missing=missing, **reading)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+_FILE_SUFFIXES = (*_TABLE_SUFFIXES, ".html", ".xlsx", ".json", ".txt")
 
 
 class Run:
@@ -41,14 +43,15 @@ class Run:
         self.folder, self.overwrite, self.as_json, self.quiet = out, overwrite, as_json, quiet
         self.exit_code = Exit.OK
         self.repeats = False  # Whether the folder holds the results of this very analysis.
-        self._renamed: dict[str, str] = {}
+        self._table_file = ""
         self._texts: list[str] = []
         self._content: Settings = {}
         self._writers: dict[Path, Callable[[Path], object]] = {}
         if out is not None and out.name.lower().endswith(_TABLE_SUFFIXES) and len(writes) == 2:
-            self.folder, self._renamed = out.parent, {writes[0]: out.name, writes[1]: f"{out.name}.toml"}
-        elif out is not None and (out.is_file() or out.name.lower().endswith((*_TABLE_SUFFIXES, ".html"))):
-            raise LagmarkError(f"--out takes a folder, and {out} names a file. Give a folder for the results.")
+            self.folder, self._table_file = out.parent, out.name
+        elif out is not None and (out.is_file() or out.name.lower().endswith(_FILE_SUFFIXES)):
+            table = ", or a .csv, .tsv or .parquet file" * (len(writes) == 2)
+            raise LagmarkError(f"--out takes a folder{table}, and {out} names another kind of file.")
 
     @cached_property
     def analysis(self) -> Settings:
@@ -57,7 +60,10 @@ class Run:
 
     def path(self, name: str) -> Path:
         assert self.folder is not None
-        return self.folder / self._renamed.get(name, name)
+        if not self._table_file:
+            return self.folder / name
+        own = {self.writes[0]: self._table_file, self.writes[-1]: f"{self._table_file}.toml"}
+        return self.folder / own.get(name, f"{self._table_file.partition('.')[0]}-{name}")
 
     def check_destination(self, resumes: bool) -> None:
         """Refuse before the work, and not after it, where results would be lost."""
@@ -68,6 +74,11 @@ class Run:
         self.protect(map(self.path, self.writes))
 
     def protect(self, paths: Iterable[Path]) -> None:
+        paths = list(paths)
+        for path in paths:
+            nearest = next(folder for folder in path.absolute().parents if folder.exists())
+            if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+                raise LagmarkError(f"Cannot write {path}: {nearest} is not a folder that can be written to.")
         existing = [path for path in paths if path.exists()]
         inputs = input_files(self.settings).values()
         for path in existing:

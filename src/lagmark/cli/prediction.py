@@ -103,8 +103,8 @@ def accuracy(
         raise LagmarkError("Give either a saved model's file or --formula.")
     if saved:
         refuse(options | validation, "a saved model", "To fit or cross-validate, give --formula in its place.")
-    elif "folds" not in validation:
-        refuse(validation, "a run without --folds")
+    if len(set(formulas)) < len(formulas):
+        raise LagmarkError("A --formula is given twice. Give each once.")
     times, cohort = _unwrapped(window), open_cohort(run, data)
     fits = [lm.load(saved)] if saved else _fits(formulas, cohort, options, times)
     run.progress("predicting")

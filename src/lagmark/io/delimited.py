@@ -78,7 +78,10 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
         raise LagmarkError(f"encoding={encoding!r} is not known. Give one such as 'utf-8' or 'cp1251'.") from None
     readings = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=9, preemptive_behaviour=False)
     if not readings:
-        raise LagmarkError("It is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with encoding=.")
+        raise LagmarkError(
+            "It is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with encoding= or, if it is a "
+            "workbook or Parquet, give its name that ending."
+        )
     # The library ranks by what looks like prose, and so would read UTF-8's minus sign as three Windows letters.
     return min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset).output()
 

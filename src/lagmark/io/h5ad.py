@@ -27,7 +27,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with import_extra("h5py", "anndata").File(path, "r") as file:
             yield file
     except (OSError, KeyError) as error:
-        raise LagmarkError(f"Cannot read {path} as AnnData: {error}") from error
+        raise LagmarkError(f"{path.name} is not a whole AnnData file: {error}.") from error
 
 
 def sheets(source: Any) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -21,6 +21,7 @@ from lagmark.io.options import ReadOptions
 
 PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNREAD = (".rds", ".rda", ".rdata", ".json", ".pkl", ".feather", ".zip", ".bz2", ".xz", ".7z", ".pdf", ".docx")
 
 
 def read(
@@ -127,6 +128,8 @@ def reading_errors(path: Path) -> Iterator[None]:
 def _read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
     with reading_errors(path):
+        if suffix in _UNREAD:
+            raise LagmarkError(f"lagmark does not read {suffix} files. Unpack or save the table as CSV or Parquet.")
         if suffix in _WORKBOOKS:
             from lagmark.io.workbooks import read_workbook
 

@@ -14,7 +14,7 @@ from lagmark.errors import LagmarkError, first_few
 from lagmark.prediction.censoring import Outcomes
 from lagmark.prediction.metrics import Metric, observed_risk, score
 from lagmark.prediction.predictor import Predictor
-from lagmark.prediction.request import Times, is_personal, read_fixed_landmarks, read_within
+from lagmark.prediction.request import Times, is_personal, read_fixed_landmarks, read_within, require_few_rows
 from lagmark.prediction.validation import Validation
 
 _MOST_GROUPS = 10
@@ -102,6 +102,7 @@ def assess(
     if lengths[0] == 0:
         raise LagmarkError("within=0 leaves no window to judge. Give a positive length of time.")
     causes = list(predictor.forecaster.causes)
+    require_few_rows(cohort.n_subjects * len(landmarks) * len(lengths) * len(causes))
     event, trials = _event_codes(cohort, causes), []
     for start in landmarks:
         at_risk = (cohort.entry <= start + cohort.tolerance) & (cohort.exit > start + cohort.tolerance)

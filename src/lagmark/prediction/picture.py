@@ -46,7 +46,7 @@ def _position(cohort: Cohort, id: object) -> int:
         return 0
     found = np.flatnonzero((cohort.ids == id) | (cohort.ids.astype(str) == str(id)) if np.isscalar(id) else False)
     if not len(found):
-        raise LagmarkError(f"id={id!r} is not one subject of this cohort, whose ids are {first_few(cohort.ids)}.")
+        raise LagmarkError(f"The picture needs the id of one subject, not {id!r}. The ids are {first_few(cohort.ids)}.")
     return int(found[0])
 
 

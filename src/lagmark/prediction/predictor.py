@@ -12,7 +12,7 @@ from lagmark.cohort import Cohort, time_tolerance
 from lagmark.errors import LagmarkError
 from lagmark.numerics.distributions import Z_95
 from lagmark.prediction.batches import in_batches, known_by
-from lagmark.prediction.request import Times, read_landmarks, read_within
+from lagmark.prediction.request import Times, read_landmarks, read_within, require_few_rows
 from lagmark.prediction.setting import Setting
 from lagmark.records.forecast import Forecaster, Paths, Risks, Windows
 
@@ -96,6 +96,7 @@ class Predictor:
     ) -> pd.DataFrame:
         """A row for each subject, landmark, horizon and label, in that order."""
         landmarks, lengths = self.landmarks(cohort, landmark), read_within(within, cohort.time_unit)
+        require_few_rows(landmarks.size * len(lengths) * len(labels))
         found = [estimate(cohort, each, lengths) for each in landmarks.T]
         value, low, high, note = (np.stack(parts, axis=1) for parts in zip(*found, strict=True))
 

@@ -14,6 +14,15 @@ Times: TypeAlias = float | str | Sequence[float | str]
 
 LAST_VISIT = "last"
 MAX_TIMES = 2_000
+MAX_ROWS = 50_000_000
+
+
+def require_few_rows(count: int) -> None:
+    if count > MAX_ROWS:
+        raise LagmarkError(
+            f"That is {count:,} predictions, and the limit is {MAX_ROWS:,}. Ask for fewer landmarks or horizons, or "
+            "for fewer subjects at a time."
+        )
 
 
 def read_times(given: Times | None, option: str, time_unit: str | None) -> Floats:
@@ -31,6 +40,8 @@ def read_times(given: Times | None, option: str, time_unit: str | None) -> Float
 
 
 def read_within(given: Times | None, time_unit: str | None) -> Floats:
+    if given is None:
+        raise LagmarkError("Give within=: how far past the landmark to look, as one length of time or a list.")
     within = read_times(given, "within", time_unit)
     if within[0] < 0:
         raise LagmarkError(f"within={within[0]:g} is negative. It is the time from the landmark to the horizon.")
