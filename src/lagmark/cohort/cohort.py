@@ -20,7 +20,7 @@ from lagmark.cohort.times import duration
 from lagmark.cohort.variables import Variables
 from lagmark.errors import LagmarkError, require_choice
 from lagmark.io.cells import CellRules
-from lagmark.io.names import as_list
+from lagmark.io.names import Names, as_list
 
 if TYPE_CHECKING:
     from lagmark.cohort.auditing import Audit, Ranges
@@ -136,9 +136,9 @@ class Cohort:
         return self.columns.available is not None
 
     @property
-    def column_names(self) -> list[str]:
-        """Every name that a formula can use."""
-        return self._variables.names.names
+    def column_names(self) -> Names:
+        """Every name that a formula can use, in any letter case."""
+        return self._variables.names
 
     @property
     def features(self) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Floats, Ints
-from lagmark.io.cells import CellRules, as_numbers, distinct_texts, holds_numbers, is_measured
+from lagmark.io.cells import CellRules, as_numbers, distinct_texts, holds_numbers, is_measured, require_one_spelling
 from lagmark.io.names import Names
 
 # A private copy shields a cohort from later edits to the frame, but an omics panel is too large to hold twice.
@@ -56,7 +56,10 @@ class Table:
         if column.dtype.kind in "OU":
             codes, texts = distinct_texts(column)
             column = column.mask(np.append(np.equal(texts, ""), False)[codes]) if "" in texts else column
-        return column.mask(self.rules.declared_cells(column)) if self.rules.missing else column
+        column = column.mask(self.rules.declared_cells(column)) if self.rules.missing else column
+        if not self._id_column or column.name != self.names.find(self._id_column):
+            require_one_spelling(column)
+        return column
 
     def holds_numbers(self, name: str) -> bool:
         """Whether a column is a quantity."""

@@ -85,9 +85,7 @@ def require_room(columns: int, rows: int, what: str, most_columns: int = MAX_COL
     if columns > most_columns:
         raise LagmarkError(f"{what} needs {columns:,} columns; the limit is {most_columns:,}. {mend}")
     if columns * rows > MAX_CELLS:
-        raise LagmarkError(
-            f"{what} needs {columns:,} columns × {rows:,} rows; the limit is {MAX_CELLS:,} cells. {mend}"
-        )
+        raise LagmarkError(f"{what} needs {columns:,} × {rows:,} cells; the limit is {MAX_CELLS:,} cells. {mend}")
 
 
 def _value(node: Node, scope: Scope, learnt: Learnt) -> Any:

@@ -41,7 +41,7 @@ def formulas_by_lag(formula: HazardFormula, cohort: Cohort, lags: Any) -> dict[f
 def chosen_features(cohort: Cohort, features: Any, used: Collection[str]) -> list[str]:
     """The features asked for, each once; by default the cohort's, less the columns that the model uses."""
     if features is None:
-        skipped = set(used)
+        skipped = set(map(cohort.spelling, used))
         names = [name for name in cohort.features if name not in skipped]
     else:
         names = list(dict.fromkeys(cohort.spelling(str(name)) for name in as_list(features)))

@@ -6,6 +6,7 @@ from lagmark.arrays import Floats
 from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.syntax import Call, walk
 from lagmark.numerics.compiling import kernel
+from lagmark.numerics.lanes import WIDTH, as_lanes, lane_sum, spread, where_positive
 from lagmark.scanning.plan import feature_links
 
 STRONG_SKEW = 2.0  # An exponential distribution's.
@@ -23,7 +24,7 @@ def reads_untransformed(formula: HazardFormula) -> bool:
 def skew_notes(values: Floats) -> list[str]:
     """A note for each strongly skewed row of `values` (features, samples), and "" for the others."""
     skewness = np.empty(len(values))
-    _skewness(np.require(values, np.float64, ["C", "W"]), skewness)
+    _skewness(np.require(values, np.float64, ["C", "W"]), np.empty((1, WIDTH)), skewness)
     return [_note(skew) for skew in skewness.tolist()]
 
 
@@ -36,22 +37,26 @@ def _note(skewness: float) -> str:
 
 
 @kernel
-def _skewness(values: Floats, out: Floats) -> None:
-    """Each row's skewness over its present cells; NaN for a constant row. Powers are taken about one of its values."""
+def _skewness(values: Floats, chunk: Floats, out: Floats) -> None:
+    """Each row's skewness over its present cells; NaN for a constant row. `chunk` (1, WIDTH) is scratch."""
     for feature in range(len(values)):
         row, pivot = values[feature], np.nan
-        for pivot in row:
+        for pivot in row:  # Powers are taken about one of the row's own values.
             if pivot == pivot:
                 break
-        count = first = second = third = 0.0
-        for index in range(len(row)):
-            deviation = row[index] - pivot
-            present = deviation == deviation
-            deviation = deviation if present else 0.0
-            count += present
-            first += deviation
-            second += deviation * deviation
-            third += deviation * deviation * deviation
-        mean = first / count
-        variance = second / count - mean * mean
-        out[feature] = (third / count - mean * (3 * variance + mean * mean)) / (variance * np.sqrt(variance))
+        whole = len(row) // WIDTH * WIDTH
+        chunk.fill(np.nan)
+        for place in range(whole, len(row)):
+            chunk[0, place - whole] = row[place]
+        body, rest = as_lanes(row[:whole].reshape(whole // WIDTH, WIDTH)), as_lanes(chunk)
+        count, first, second, third = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+        for place in range(len(body) + 1):
+            cells = body[place] if place < len(body) else rest[0]
+            present = abs(cells) + 1.0
+            deviation = where_positive(present, cells - pivot, 0.0)
+            count, first = count + where_positive(present, 1.0, 0.0), first + deviation
+            second, third = second + deviation * deviation, third + deviation * deviation * deviation
+        size = lane_sum(count)
+        mean = lane_sum(first) / size
+        variance = lane_sum(second) / size - mean * mean
+        out[feature] = (lane_sum(third) / size - mean * (3 * variance + mean * mean)) / (variance * np.sqrt(variance))

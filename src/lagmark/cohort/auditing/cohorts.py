@@ -15,6 +15,7 @@ from lagmark.cohort.auditing.values import (
     implausible_values,
     misspelt_categories,
     numeric_columns,
+    odd_spellings,
 )
 from lagmark.cohort.cohort import Cohort
 from lagmark.cohort.exclusions import Exclusion
@@ -42,7 +43,7 @@ def audit_cohort(cohort: Cohort, stale_after: float | str | None, ranges: Ranges
     covariates = cohort.subjects[[name for name in cohort.subjects if name not in roles]]
     findings = [
         *(_left_out(cohort, left) for left in cohort.left_out),
-        *_report_unusable(unusable),
+        *_report_unusable([name for name in unusable if name not in covariates or not odd_spellings(covariates[name])]),
         *implausible_values(_read(cohort, features), limits, samples),
         *implausible_values(numeric_columns(covariates), limits, subjects),
         *misspelt_categories(covariates, subjects),

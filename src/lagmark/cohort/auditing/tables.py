@@ -67,7 +67,8 @@ def audit_rows(
 def _other_columns(rows: Rows) -> pd.DataFrame:
     typed = {}
     for name in rows.other_columns:
-        with suppress(LagmarkError):  # stray text: a fit names the cell
+        typed[name] = rows.table.frame[name]
+        with suppress(LagmarkError):  # Stray text or a misspelt category: the column is audited as it came.
             typed[name] = rows.table.typed(name)
     return pd.DataFrame(typed, index=rows.table.frame.index).take(rows.source.rows)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from lagmark.arrays import Flags, Floats
 from lagmark.cohort.auditing.findings import Finding, Source
 from lagmark.errors import LagmarkError, first_few
-from lagmark.io.names import as_list, folded
+from lagmark.io.names import as_list, respelt
 
 Ranges = Mapping[str, tuple[float | None, float | None]]
 FEWEST_VALUES = 10
@@ -83,17 +83,22 @@ def _highest_believable(ordered: Floats, tail: int) -> float:
 
 
 def misspelt_categories(frame: pd.DataFrame, source: Source) -> list[Finding]:
-    """Categories that differ from a commoner one only in letter case or spaces, and would be fitted apart."""
+    """Categories that differ from a commoner one only in letter case or spaces."""
     faulty: Flags = np.zeros(len(frame), dtype=bool)
     names = []
     for name, column in frame.items():
-        if column.dtype.kind in "OU":
-            levels = column.dropna().astype(str).value_counts().index
-            if (variants := levels[levels.map(folded).duplicated()]).size:
-                faulty |= column.astype(str).isin(variants).to_numpy()
-                names.append(name)
-    message = f"{first_few(names)} has categories that differ only in letter case or spaces, and would be fitted apart."
+        if variants := odd_spellings(column):
+            faulty |= column.astype(str).isin(variants).to_numpy()
+            names.append(name)
+    message = f"{first_few(names)} has categories that differ only in letter case or spaces. Spell each in one way."
     return source.report("misspelt categories", "warning", faulty, message)
+
+
+def odd_spellings(column: pd.Series) -> list[str]:
+    """The texts that respell a commoner one."""
+    if column.dtype.kind not in "OU":
+        return []
+    return [text for _, *others in respelt(column.dropna().astype(str).value_counts().index) for text in others]
 
 
 def numeric_columns(frame: pd.DataFrame) -> Iterable[tuple[str, Floats]]:

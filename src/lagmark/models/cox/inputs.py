@@ -64,7 +64,7 @@ def read_term(text: str, source: Source) -> Term:
 def _vocabulary(data: Cohort | Table) -> Vocabulary:
     if isinstance(data, Cohort):
         return Vocabulary.of(data)
-    return Vocabulary(data.names.exact, lambda _: False, lambda length: duration(length, None))
+    return Vocabulary(data.names, lambda _: False, lambda length: duration(length, None))
 
 
 def _for_cohort(text: str, cohort: Cohort, features: Sequence[str] | None) -> HazardFormula:
@@ -76,7 +76,7 @@ def _for_cohort(text: str, cohort: Cohort, features: Sequence[str] | None) -> Ha
             raise LagmarkError("features= needs the keyword `feature` in the formula, as in 'value(feature) + age'.")
         return formula
     if features is None:
-        used = set(formula.columns)
+        used = set(map(cohort.spelling, formula.columns))
         names = [name for name in cohort.features if name not in used]
     else:
         names = list(dict.fromkeys(map(cohort.spelling, as_list(features))))

@@ -12,7 +12,7 @@ from lagmark.cohort.events import censoring_notes
 from lagmark.cohort.identifiers import as_ids
 from lagmark.cohort.intervals import Intervals
 from lagmark.cohort.tables import Table
-from lagmark.errors import LagmarkError, did_you_mean, first_few, require_choice
+from lagmark.errors import LagmarkError, first_few, require_choice
 from lagmark.formula.evaluate import numbers
 from lagmark.formula.functions import check_expression
 from lagmark.formula.scopes import Scope, subject_scope, table_scope
@@ -110,12 +110,15 @@ def table_source(
     *edges, event = (_as_columns(node, table) for node in outcome)
     times = [_times(node, table, scope) for node in edges]
     start, stop = times if len(times) == 2 else (np.zeros(len(table)), times[0])
-    precisions = [table.frame[name].to_numpy()[:0] for node in edges for name in columns_in(node)]
+    precisions = [table.frame[table.names.require(name)].to_numpy()[:0] for node in edges for name in columns_in(node)]
     tolerance = time_tolerance(start, stop, *(empty for empty in precisions if empty.dtype.kind == "f"))
     if (backwards := stop < start - tolerance).any():
         fault = f"is before '{label(edges[0])}'" if len(edges) == 2 else "is negative"
         raise LagmarkError(f"'{label(edges[-1])}' {fault} in {table.listed(np.flatnonzero(backwards))}. Correct it.")
-    codes = table.frame[event.name] if isinstance(event, Column) else pd.Series(numbers(event, scope, {}), name="event")
+    if isinstance(event, Column):
+        codes = table.frame[table.names.require(event.name)]
+    else:
+        codes = pd.Series(numbers(event, scope, {}), name="event")
     cause, causes = event_causes(codes, event_values)
     spans = Intervals(np.arange(len(table)), start, stop, cause)
     if id is None:
@@ -130,10 +133,9 @@ def table_source(
 def _as_columns(node: Node, table: Table) -> Node:
     """Inside Surv(), `time` is the column of that name."""
     node = rewrite(node, lambda part: Column(part.name) if isinstance(part, Keyword) else part)
-    check_expression(node, table.names.exact)
+    check_expression(node, table.names)
     for name in columns_in(node):
-        if name not in table.names.exact:
-            raise LagmarkError(f"The table has no column '{name}'. {did_you_mean(name, table.names.names)}")
+        table.names.require(name)
     return node
 
 

@@ -39,6 +39,7 @@ class Timeline(NamedTuple):
 # The rows of a summary. Deviations are from CENTRE, the mean of each subject's first value; SD is theirs too.
 CENTRE, SD, LOWEST, HIGHEST, SAMPLES, SUBJECTS, EVENTS, INACTIVE_EVENTS = range(8)
 SUMMARY_SIZE = 8
+_TILE = 128  # visits transposed at a time, so that they stay in the cache
 
 
 @kernel
@@ -47,9 +48,12 @@ def carry(timeline: Timeline, values: Floats, columns: Ints, cells: Floats, x: F
 
     `columns` is each visit's place in `values`, and `cells` (visits, WIDTH) is scratch.
     """
-    for visit in range(len(columns)):
+    for low in range(0, len(columns), _TILE):
+        places, tile = columns[low : low + _TILE], cells[low : low + _TILE]
         for feature in range(WIDTH):
-            cells[visit, feature] = values[min(feature, len(values) - 1), columns[visit]]
+            row = values[min(feature, len(values) - 1)]
+            for visit in range(len(places)):
+                tile[visit, feature] = row[np.uint64(places[visit])]
     results, out = as_lanes(cells), as_lanes(summary)
     _summarise_first_values(timeline.visit_bounds, results, out)
     _centre(results, out)
