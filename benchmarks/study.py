@@ -168,7 +168,9 @@ def lag_rows(scenario: Scenario, run: Runner) -> tuple[list[list[str]], bool]:
 
 
 def links() -> Iterator[Scenario]:
-    return (Scenario(name, subjects, design) for name, design in LINKS.items() for subjects in (200, 2000))
+    for name, design in LINKS.items():
+        noise = {} if design.get("link") == "slope" else {"noise_sd": 1.0}  # As large as the spread at baseline
+        yield from (Scenario(name, subjects, design | noise) for subjects in (200, 2000))
 
 
 def wrong() -> Iterator[Scenario]:

@@ -220,6 +220,29 @@ def test_a_slope_link_needs_subjects_to_differ_in_slope(tables):
         fit_to(tables, "value(f0000) + slope(f0000)", assays={"f0000": level_marker(tables, 0.5)})
 
 
+def test_skewed_noise_is_refused_and_a_skewed_marker_is_not():
+    subjects, assays = lm.datasets.simulate_tables(300, features=40, seed=2)
+    skewed = assays.assign(**np.exp(2 * assays.iloc[:, 2:]))
+    noise = assays.assign(
+        **dict(zip(assays.columns[2:], np.random.default_rng(1).lognormal(size=(40, len(assays))), strict=True))
+    )
+    statuses = [
+        lm.scan("value(feature)", lm.Cohort(subjects, each), model="joint").table["status"] for each in (skewed, noise)
+    ]
+    assert (statuses[0] == "ok").all()
+    assert (statuses[1] == "no_subject_variance").all()
+
+
+def test_a_bent_mean_is_noted_until_it_is_modelled(tables):
+    bent = {"f0000": tables[1]["f0000"] + np.sqrt(tables[1]["time"])}
+    fits = (
+        fit_to(tables, assays=bent),
+        fit_to(tables, assays=bent, markers="f0000 ~ ns(time, 3) + (time | id)"),
+        fit_to(tables),
+    )
+    assert ["bends over time" in " ".join(fit.notes) for fit in fits] == [True, False, False]
+
+
 def test_a_marker_that_counts_down_to_exit_separates(tables):
     subjects, assays = tables
     countdown = assays["time"] - subjects["exit"].to_numpy()[assays["id"]] + assays["f0001"].diff().fillna(0) / 50

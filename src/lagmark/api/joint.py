@@ -68,7 +68,7 @@ def joint(
         invariant=invariant,
     )
     if hazard.has_feature:
-        used = {*hazard.columns, *marker_columns(options)}
+        used = set(map(cohort.spelling, [*hazard.columns, *marker_columns(options)]))
         names = [name for name in cohort.features if name not in used] if features is None else as_list(features)
         names = list(dict.fromkeys(cohort.spelling(str(name)) for name in names))
         if not names:

@@ -62,5 +62,5 @@ class Climb:
             max_iter=_MAX_ITER,
             max_change=self.max_change,
             slack=0.01,
-            shortest=_SHORTEST_STEP,
+            shortest=_SHORTEST_STEP / 4**level,
         )

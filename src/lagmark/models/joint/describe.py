@@ -9,9 +9,11 @@ from lagmark.arrays import Floats
 from lagmark.cohort.coverage import MUCH_EXTRAPOLATION, Coverage
 from lagmark.cohort.exclusions import Exclusion, first_ids
 from lagmark.cohort.fingerprints import content_hash
+from lagmark.errors import first_few
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.covariance import structure_name
+from lagmark.models.joint.curvature import CLEAR_BEND_P
 from lagmark.models.joint.design import Design
 from lagmark.models.joint.effects import HazardColumn
 from lagmark.models.joint.natural import baseline_parameters, hazard_parameters, marker_parameters, random_rank
@@ -112,6 +114,11 @@ def fit_notes(solution: Solution) -> Iterator[str]:
         yield "The fit did not converge, or its quadrature did not settle: do not rely on these estimates."
     if (rank := random_rank(solution)) < (q := solution.side.layout.n_effects):
         yield f"The covariance of the random effects is singular, and is fitted at rank {rank} of {q}."
+    if bent := [each.marker.trajectory.name for each in solution.side.mixed if each.bend_p < CLEAR_BEND_P]:
+        yield (
+            f"The mean of {first_few(bent)} bends over time in a way that its model does not, which can feign or bias "
+            "an association. Give it a curve with markers=, such as '... ~ ns(time, 3) + (time | id)'."
+        )
 
 
 def _baseline_notes(design: Design) -> Iterator[str]:

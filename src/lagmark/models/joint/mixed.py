@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lagmark.arrays import Floats
 from lagmark.errors import UnfitError
 from lagmark.models.joint.constraints import Constraints
+from lagmark.models.joint.curvature import bend_p
 from lagmark.models.joint.kernel.tables import Measurements
 from lagmark.models.joint.layout import Layout
 from lagmark.models.joint.likelihood import Likelihood
 from lagmark.models.joint.measurements import Marker, measure
+from lagmark.models.joint.subject_variance import require_levels, require_slopes
 from lagmark.models.joint.timeline import Part
-from lagmark.numerics.distributions import chi_square_p
 from lagmark.numerics.newton import Optimum, Point, maximise
-
-SUBJECT_VARIANCE_P = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,10 @@ class MixedFit:
     n_samples: int
     n_subjects: int
 
+    @cached_property
+    def bend_p(self) -> float:
+        return bend_p(self.marker)
+
 
 def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change: bool) -> MixedFit:
     """`needs_change` says that a link reads only how the trajectory changes, in which subjects must then differ."""
@@ -42,10 +46,10 @@ def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change:
     start, plain_loglik = _starting_values(marker, layout, measurements[:sampled], counts)
     likelihood = Likelihood(layout, parts[:sampled], measurements, threads=threads)
     found = maximise_mixed(likelihood, start)
-    _require_subject_variance(marker, 2 * (found.peak - plain_loglik), len(layout.entries))
+    require_levels(marker, 2 * (found.peak - plain_loglik), len(layout.entries), start[layout.betas(0)])
     if needs_change and not marker.trajectory.random[0].picks:
         parallel = _parallel_loglik(likelihood, start)
-        _require_subject_variance(marker, 2 * (found.peak - parallel), len(layout.entries) - 1, of_change=True)
+        require_slopes(marker, 2 * (found.peak - parallel), len(layout.entries) - 1)
     return MixedFit(marker, layout, measurements, found.theta, found.peak, n_samples, int(np.count_nonzero(counts)))
 
 
@@ -85,24 +89,3 @@ def _starting_values(
     factor = (rows_in_factor == columns) * np.sqrt((variance - noise) * shares / (0.8 + 0.2 * q))
     theta = np.concatenate([beta, factor, [0.5 * np.log(noise)]])
     return theta, float(-0.5 * n_samples * (np.log(2 * np.pi * variance) + 1))
-
-
-def _require_subject_variance(marker: Marker, statistic: float, df: int, of_change: bool = False) -> None:
-    """The null lies on a boundary; an equal mixture of χ² on df and df − 1 is the conservative reference."""
-    p_value = (chi_square_p(statistic, df) + (chi_square_p(statistic, df - 1) if df > 1 else 0.0)) / 2
-    if p_value < SUBJECT_VARIANCE_P:
-        return
-    if of_change:
-        where, null = " in its slope", "a random intercept alone"
-        mend = "A slope or change link is then the same for everyone, and is not identified. Use value() alone."
-    else:
-        where, null = "", "no random effects"
-        mend = (
-            "Subjects then have no trajectories of their own, and the association is not identified. "
-            "It may be noise, or have too few repeated samples; a Cox model can still use it."
-        )
-    raise UnfitError(
-        f"{marker.trajectory.name} shows no subject-level variance{where} (p = {p_value:.2g} against {null}; "
-        f"{SUBJECT_VARIANCE_P} is needed). {mend}",
-        "no_subject_variance",
-    )

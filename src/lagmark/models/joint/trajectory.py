@@ -1,6 +1,7 @@
 """One marker's mixed model on a cohort: its design at the samples, and its trajectory as a function of time."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ MAX_RANDOM_EFFECTS = 6
 
 
 class Trajectory:
-    """m(s) = x(s)′β + z(s)′b. `rows` are the samples that the marker uses.
+    """m(s) = x(s)′β + z(s)′b. `rows` are the samples that the marker uses, and `subject` is whose each is.
 
     The kernel works on whitened columns, X T and Z T, so that no choice of units or zero can hurt it;
     `fixed_transform` and `random_transform` are those T. `shapes` are the distinct functions of time among the
@@ -38,8 +39,8 @@ class Trajectory:
     ) -> None:
         self.formula, self.learnt, self.name = formula, learnt, label(formula.response)
         self.rows = np.flatnonzero(usable)
-        self._subject = cohort.samples.subject[self.rows]
-        self.sample_start = np.concatenate(([0], np.cumsum(np.bincount(self._subject, minlength=cohort.n_subjects))))
+        self.subject, self._time = cohort.samples.subject[self.rows], cohort.samples.time[self.rows]
+        self.sample_start = np.concatenate(([0], np.cumsum(np.bincount(self.subject, minlength=cohort.n_subjects))))
         make = FactorMaker(cohort, sample_scope(cohort, self.rows, first_values=False), learnt, span)
         self.fixed = _columns(formula.fixed, make)
         self.random: list[Product] = []
@@ -61,6 +62,12 @@ class Trajectory:
         self.random_transform = np.array(learnt["random_transform"])
         whitened = [self.random_transform.T @ self.random_design, self.fixed_transform.T @ self.fixed_design]
         self.design = np.ascontiguousarray(np.vstack(whitened).T)
+
+    @cached_property
+    def design_with_bends(self) -> Floats:
+        """`design`, and then the square and the cube of time."""
+        time = (self._time - self._time.mean()) / (self._time.std() or 1.0)
+        return np.ascontiguousarray(np.column_stack([self.design, time**2, time**2 * time]))
 
     @property
     def latent_columns(self) -> list[Product]:
@@ -116,7 +123,7 @@ class Trajectory:
 
     def _pick_at_samples(self, pick: Pick) -> Floats:
         values = pick.factor.columns.values[pick.column]
-        return values[self._subject] if pick.factor.kind == "steady" else values
+        return values[self.subject] if pick.factor.kind == "steady" else values
 
     def _learn_whitening(self) -> None:
         random = np.zeros((len(self.random), len(self.random)))

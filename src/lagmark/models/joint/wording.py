@@ -16,14 +16,13 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
     """`formulas` are the design's own, or those of a scan's lags."""
     study, options = design.study, design.study.options
     links = [link for formula in formulas for link in formula.links]
-    unit = f", in {study.cohort.time_unit}," if study.cohort.time_unit else ""
-    lags = dict.fromkeys(f"{label(link.marker)} {link.lag:g}" for link in links)
+    lags = dict.fromkeys(f"{label(link.marker)} {_length(link.lag, study.cohort.time_unit)}" for link in links)
     found = {
         "Model": "Markers and hazard are fitted together by full maximum likelihood, with adaptive Gauss-Hermite "
         "quadrature; the hazard reads each marker's latent trajectory, which uses all samples up to exit.",
         "Intervals": f"Follow-up is (entry, exit], and the hazard is integrated from the origin at {study.origin:g}.",
         "Ties": "The likelihood is in continuous time, so tied event times need no correction.",
-        "Lag": f"The lags{unit} are: {'; '.join(lags)}.",
+        "Lag": f"The lags are: {'; '.join(lags)}.",
         "Early rule": " ".join(_EARLY[rule] for rule in dict.fromkeys(link.early for link in links)),
         "Baseline hazard": _baseline(design),
         "Standard errors": "Standard errors are robust (sandwich), by subject."
@@ -44,6 +43,10 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
             "intervals are shrunk towards 0. The log-likelihood is shown without the penalty."
         )
     return found
+
+
+def _length(lag: float, unit: str | None) -> str:
+    return f"{lag:g} {unit.removesuffix('s') if lag == 1 else unit}" if unit else f"{lag:g}"
 
 
 def _baseline(design: Design) -> str:

@@ -17,6 +17,7 @@ from lagmark.numerics.quadrature import panel_nodes
 
 _STEPS = 40
 _POINTS = 2
+_MOST_SUBJECTS = 20_000
 _CELLS_AT_ONCE = 1 << 19
 
 
@@ -50,8 +51,12 @@ def survival_check(posterior: Posterior, hazard: Hazard) -> pd.DataFrame:
         risk = _AtRisk(np.sort(opens[members]), np.sort(study.cohort.exit[members]))
         grid = np.linspace(risk.entries[0], risk.exits[-1], _STEPS + 1)
         edges, steps = np.union1d(grid, panel_edges(design, stratum, LADDER[0])), np.zeros(_STEPS + 1)
-        for nodes in _nodes(posterior, hazard, stratum, members, edges):
-            share = (nodes.time > opens[nodes.subject]) / np.maximum(risk.size(nodes.time), 1)
+        # A sample, even in exit time, gives the mean hazard of a large cohort closely enough.
+        sample = members[np.lexsort((design.cause[members], study.cohort.exit[members]))][::-1]
+        sample = sample[:: -(-len(members) // _MOST_SUBJECTS)]
+        sampled = _AtRisk(np.sort(opens[sample]), np.sort(study.cohort.exit[sample]))
+        for nodes in _nodes(posterior, hazard, stratum, sample, edges):
+            share = (nodes.time > opens[nodes.subject]) / np.maximum(sampled.size(nodes.time), 1)
             steps += np.bincount(np.searchsorted(grid[:-1], nodes.time), nodes.events.sum(axis=1) * share, len(steps))
         columns = {"stratum": name} if name else {}
         observed = _kaplan_meier(risk, study.cohort.exit[members][design.cause[members] > 0], grid)

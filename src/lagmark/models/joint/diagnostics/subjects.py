@@ -72,7 +72,7 @@ def trajectories(posterior: Posterior, ids: Any, times: Any) -> pd.DataFrame:
     tables = []
     for index, trajectory in enumerate(study.trajectories):
         if times is None:
-            rows = trajectory.rows[np.isin(cohort.samples.subject[trajectory.rows], chosen)]
+            rows = trajectory.rows[np.isin(trajectory.subject, chosen)]
             subject, time = cohort.samples.subject[rows], cohort.samples.time[rows]
         else:
             subject, time = np.repeat(chosen, len(grid)), np.tile(grid, len(chosen))
@@ -88,7 +88,7 @@ def sample_residuals(posterior: Posterior, marginal: bool) -> pd.DataFrame:
     layout, theta, tables = solution.side.layout, solution.theta, []
     for index, marker in enumerate(solution.side.markers):
         trajectory, own = marker.trajectory, layout.effects(index)
-        subject = cohort.samples.subject[trajectory.rows]
+        subject = trajectory.subject
         z, x = np.hsplit(trajectory.design, [len(trajectory.random)])
         fitted, variance = x @ theta[layout.betas(index)], np.exp(2 * theta[layout.log_sigma(index)])
         if marginal:
