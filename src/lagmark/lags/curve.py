@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+import scipy
 
 from lagmark.arrays import Flags, Floats
 from lagmark.lags.points import Point, Points
@@ -29,7 +29,9 @@ class Curve:
     def through(cls, points: Sequence[Point], smooth: bool) -> "Curve":
         known = np.array([point[:4] for point in points])
         lag = np.unique(np.linspace(known[:-1, 0], known[1:, 0], _POINTS_A_STEP))
-        spline = make_interp_spline(known[:, 0], known[:, 1:], k=min(3, len(points) - 1) if smooth else 1)
+        spline = scipy.interpolate.make_interp_spline(
+            known[:, 0], known[:, 1:], k=min(3, len(points) - 1) if smooth else 1
+        )
         return cls(lag, *spline(lag).T)
 
     @property

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy  # Its submodules load on first use, and most Cox fits need no spline.
 
 from lagmark.arrays import Floats
 
@@ -29,15 +29,15 @@ def natural_basis(x: Floats, knots: Floats) -> Floats:
     cubic = _bsplines(knots, 3)
     end_curvature = cubic(knots[[0, -1]], nu=2)[:, 1:]
     straight_ended = np.linalg.qr(end_curvature.T, mode="complete").Q[:, 2:]
-    return _evaluate(BSpline.construct_fast(cubic.t, cubic.c[:, 1:] @ straight_ended, 3), x, knots)
+    return _evaluate(scipy.interpolate.BSpline.construct_fast(cubic.t, cubic.c[:, 1:] @ straight_ended, 3), x, knots)
 
 
-def _bsplines(knots: Floats, degree: int) -> BSpline:
+def _bsplines(knots: Floats, degree: int) -> "scipy.interpolate.BSpline":
     padded = np.concatenate([[knots[0]] * degree, knots, [knots[-1]] * degree], dtype=float)
-    return BSpline.construct_fast(padded, np.eye(len(knots) + degree - 1), degree)
+    return scipy.interpolate.BSpline.construct_fast(padded, np.eye(len(knots) + degree - 1), degree)
 
 
-def _evaluate(spline: BSpline, x: Floats, knots: Floats) -> Floats:
+def _evaluate(spline: "scipy.interpolate.BSpline", x: Floats, knots: Floats) -> Floats:
     inside = np.clip(x, knots[0], knots[-1])
     values = spline(inside)
     outside = x != inside
