@@ -7,6 +7,8 @@ cohort" includes building the cohort and its intervals, which the peers are give
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -63,10 +65,26 @@ def rows_for(n_subjects: int) -> Iterator[Row]:
     yield Row(f"Intervals, {n_subjects:,} subjects", seconds, "R tmerge", in_r.get("tmerge"), TMERGE_TARGET)
 
 
+def diagnostics(n_subjects: int) -> Iterator[Row]:
+    """Each on a fresh fit, so that it finds nothing cached, beside three times that fit."""
+    cohort, formula = lm.simulate(n_subjects), "f0000 + age + sex + bmi"
+    fitting = best_time(lambda: lm.cox(formula, cohort))
+    kinds = ("martingale", "deviance", "score", "dfbeta", "schoenfeld", "scaled_schoenfeld")
+    calls = {f"{kind} residuals": methodcaller("residuals", kind) for kind in kinds}
+    calls |= {name: methodcaller(name) for name in ("ph_test", "concordance", "baseline_hazard", "contributions")}
+    calls |= {"risk_set": methodcaller("risk_set", 5), "functional_form": methodcaller("functional_form", "f0000")}
+    calls["survival_curve"] = methodcaller("survival_curve", cohort.subjects[:1].assign(f0000=0.0))
+    for name, call in calls.items():
+        seconds = min(best_time(partial(call, lm.cox(formula, cohort)), repeats=1, warm=False) for _ in range(3))
+        yield Row(f"{name}, {n_subjects:,} subjects", seconds, "three fits", 3 * fitting, 1.0)
+
+
 def main() -> None:
     sizes = [int(size) for size in sys.argv[1:]] or list(WORK)
     with threadpool_limits(1):
         print_table([row for size in sizes for row in rows_for(size)])
+        print()
+        print_table(diagnostics(max(sizes)))
     fit = f"lm.cox('feature + age + sex + bmi', lm.simulate({max(sizes)}, features=8))"
     print(f"\nPeak memory, 11 terms, {max(sizes):,} subjects: {peak_memory(f'import lagmark as lm; {fit}'):.2f} GB")
 

@@ -1,10 +1,12 @@
-"""Time scans of 5,000 subjects beside loops in R: python benchmarks/scan.py [cox] [joint] [memory] [calibration]
+"""Time scans of 5,000 subjects beside loops in R: python benchmarks/scan.py [PART ...]
 
-Times are a feature, from a cohort in memory to the finished table. With no argument, all four parts run.
+The parts are cox, joint, memory, noise, cox-null and joint-null; by default all run. Times are a feature, from a cohort
+in memory to the finished table.
 """
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,20 +74,28 @@ def memory(n_features: int = 20_000) -> None:
         print(f"Cox scan of {n_features:,} features from Parquet: {peak_memory(code):.2f} GB at the peak (limit 1.5)")
 
 
-def calibration(n_features: int = 5_000) -> None:
+def calibration(model: str, n_features: int = 5_000) -> None:
     for n_subjects in (300, SUBJECTS):
         cohort = lm.simulate(n_subjects, features=n_features + 1)
-        for model in WORK:
-            table = lm.scan(FORMULA, cohort, model, features=cohort.features[1:], progress=False).table
-            p_value = table["p_value"].dropna()
-            print(
-                f"{model}, {n_subjects:,} subjects, {n_features:,} null features: {len(p_value):,} ok, "
-                f"{(p_value < 0.05).mean():.3f} with p < 0.05, {(p_value < 0.001).sum()} with p < 0.001",
-                flush=True,
-            )
+        table = lm.scan(FORMULA, cohort, model, features=cohort.features[1:], progress=False).table
+        p_value = table["p_value"].dropna()
+        print(
+            f"{model}, {n_subjects:,} subjects, {n_features:,} null features: {len(p_value):,} ok, "
+            f"{(p_value < 0.05).mean():.3f} with p < 0.05, {(p_value < 0.001).sum()} with p < 0.001",
+            flush=True,
+        )
 
 
-PARTS = {"cox": lambda: speed("cox"), "joint": lambda: speed("joint"), "memory": memory, "calibration": calibration}
+def noise(n_features: int = 2_000) -> None:
+    for n_subjects in (300, SUBJECTS):
+        cohort = lm.simulate(n_subjects, features=n_features)
+        cells = np.random.default_rng(1).normal(size=(n_features, len(cohort.samples)))
+        hits = lm.scan(FORMULA, cohort.with_features(cohort.features, cells), "joint", progress=False)
+        print(f"joint, {n_subjects:,} subjects, {n_features:,} features of pure noise: {hits.statuses}", flush=True)
+
+
+PARTS = {model: partial(speed, model) for model in WORK} | {"memory": memory, "noise": noise}
+PARTS |= {f"{model}-null": partial(calibration, model) for model in WORK}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -299,3 +299,7 @@ def test_a_power_of_a_sum_crosses_its_terms():
 
 def test_few_clusters_get_a_note():
     assert "only 2 clusters" in lm.cox("age", lm.datasets.pbcseq(), cluster="trt").notes[0]
+
+
+def test_a_duration_may_lose_its_quotes():
+    assert lm.cox("value(bili, lag=6mo)", lm.datasets.pbcseq()).result.formula == "value(bili, lag='6mo')"

@@ -172,3 +172,23 @@ def test_a_scan_with_no_test_still_shows_itself():
     assert "1 constant" in hits.summary()
     for figure in (hits.plot_volcano(), hits.plot_qq(), hits.plot_top(), hits.plot_lags()):
         figure.savefig(io.BytesIO())
+
+
+def test_each_faulty_feature_of_a_joint_scan_gets_its_status():
+    subjects, assays = lm.datasets.simulate_tables(200)
+    faulty = {"flat": 1.0, "empty": np.nan, "noise": np.random.default_rng(0).normal(size=len(assays))}
+    faulty |= {"older": subjects["age"].to_numpy()[assays["id"]], "=SUM(A1)`": assays["f0000"]}
+    hits = lm.scan("value(feature) + age", lm.Cohort(subjects, assays.assign(**faulty)), "joint")
+    tested = ["f0000", "=SUM(A1)`"]
+    table = hits.table.set_index("feature")
+    assert table.index[table["status"] == "ok"].tolist() == tested
+    assert table["q_value"].dropna().tolist() == table.loc[tested, "p_value"].tolist()
+    assert table.loc[["empty", "noise"], "status"].tolist() == ["all_missing", "no_subject_variance"]
+
+
+@pytest.mark.parametrize(("model", "warning"), [("cox", "a strong skew"), ("joint", "the mean bends")])
+def test_the_summary_counts_warnings(model, warning):
+    subjects, assays = lm.datasets.simulate_tables(400, features=2)
+    bent = assays["f0001"] + 3 * (assays["time"] > 0)
+    data = lm.Cohort(subjects, assays.assign(f0001=np.exp(assays["f0001"]) if model == "cox" else bent))
+    assert f"In 1 of 2 features {warning}" in str(lm.scan("value(feature)", data, model))

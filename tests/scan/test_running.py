@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import lagmark as lm
 from lagmark.models.cox.scan.scanner import CoxScanner
+from lagmark.models.joint.scanner import JointScanner
 from lagmark.numerics.cores import allocated_cores
 from lagmark.scanning import progress
 
@@ -174,9 +175,60 @@ def test_a_cluster_gives_the_same_table_and_is_left_clean(data, expected, client
     assert not fitted
 
 
-def test_a_worker_that_dies_in_a_block_costs_nothing(data, expected, client, tmp_path):
+@pytest.fixture(scope="module")
+def joint_request():
+    return {
+        "formula": "value(feature) + age",
+        "cohort": lm.simulate(150, features=20),
+        "model": "joint",
+        "lags": [0, 1],
+    }
+
+
+@pytest.fixture(scope="module")
+def joint_hits(joint_request):
+    return lm.scan(**joint_request, n_jobs=1)
+
+
+def test_a_joint_scan_is_the_same_on_threads_and_on_a_cluster(joint_request, joint_hits, client):
+    assert joint_hits.statuses == {"ok": 40}
+    assert_same(lm.scan(**joint_request, n_jobs=3), joint_hits.table)
+    assert_same(lm.scan(**joint_request, executor=client), joint_hits.table)
+
+
+def test_a_joint_scan_resumes(joint_request, joint_hits, tmp_path, monkeypatch):
+    names, fit_block = [], JointScanner.fit_block
+
+    def stop_once(*given):
+        names.extend(given[1])
+        if len(names) == 2 * JointScanner.block_size:
+            raise KeyboardInterrupt
+        return fit_block(*given)
+
+    monkeypatch.setattr(JointScanner, "fit_block", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        lm.scan(**joint_request, checkpoint=tmp_path, n_jobs=1)
+    assert_same(lm.scan(**joint_request, checkpoint=tmp_path, n_jobs=1), joint_hits.table)
+    assert len(names) == 20 + JointScanner.block_size
+    for change, named in (({"model": "cox"}, "model"), ({"baseline_hazard": "weibull"}, "options")):
+        with pytest.raises(lm.LagmarkError, match=f"differs in its {named}"):
+            lm.scan(**joint_request | change, checkpoint=tmp_path)
+
+
+def test_a_joint_row_is_the_fit_at_its_lag(joint_request, joint_hits):
+    assert joint_hits.top(1) == ["f0000"]
+    for row in joint_hits.table[:4].itertuples():
+        alone = lm.joint(f"value({row.feature}, lag={row.lag}) + age", joint_request["cohort"])
+        for fit in (alone, joint_hits.fit(row.feature, row.lag)):
+            found = fit.coefficients.iloc[0]
+            assert [found["estimate"], found["std_error"]] == pytest.approx([row.estimate, row.std_error], abs=1e-5)
+            assert fit.n_events == row.n_events
+
+
+@pytest.mark.parametrize("scanner", [CoxScanner, JointScanner])
+def test_a_worker_that_dies_in_a_block_costs_nothing(scanner, data, joint_request, client, tmp_path):
     def die_once(marker):
-        fit_block = CoxScanner.fit_block
+        fit_block = scanner.fit_block
 
         def doomed(*given):
             if not Path(marker).exists():
@@ -184,8 +236,9 @@ def test_a_worker_that_dies_in_a_block_costs_nothing(data, expected, client, tmp
                 os._exit(1)
             return fit_block(*given)
 
-        CoxScanner.fit_block = doomed
+        scanner.fit_block = doomed
 
     client.run(die_once, tmp_path / "died")
-    assert_same(lm.scan(FORMULA, data, executor=client), expected)
+    request = joint_request if scanner is JointScanner else {"formula": FORMULA, "cohort": data}
+    assert_same(lm.scan(**request, executor=client), lm.scan(**request).table)
     assert (tmp_path / "died").exists()

@@ -13,6 +13,7 @@ from lagmark.api.scan_result import Scan
 from lagmark.cohort import Cohort
 from lagmark.cohort.fingerprints import content_hash
 from lagmark.errors import LagmarkError, did_you_mean, require_choice
+from lagmark.formula.features import features_meant
 from lagmark.formula.hazard import Vocabulary, hazard_formula
 from lagmark.numerics.cores import check_n_jobs
 from lagmark.scanning.checkpoint import Checkpoint
@@ -20,7 +21,7 @@ from lagmark.scanning.cluster import check_client
 from lagmark.scanning.engine import run_scan
 from lagmark.scanning.job import Job
 from lagmark.scanning.multiplicity import ADJUSTMENTS
-from lagmark.scanning.plan import chosen_features, formulas_by_lag
+from lagmark.scanning.plan import formulas_by_lag
 from lagmark.scanning.skew import reads_untransformed
 
 # Each model's scanner and public fit. Only the chosen model is imported, and with it its kernels.
@@ -69,7 +70,7 @@ def scan(
     parsed = hazard_formula(formula, Vocabulary.of(cohort))
     formulas = formulas_by_lag(parsed, cohort, lags)
     scanner = _load(_SCANNERS[model])(list(formulas.values()), cohort, **options)
-    names = chosen_features(cohort, features, scanner.columns)
+    names = features_meant(parsed, cohort, features, scanner.columns)
     store = None
     if checkpoint is not None:
         identity = {"model": model, "formula": parsed.text, "lags": repr(list(formulas)), "options": _as_text(settings)}

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SUMMARY_COLUMNS = ["feature", "lag", "hazard_ratio", "hr_per_sd", "p_value", "q_value", "n_events", "note"]
+_WARNINGS = {
+    "strong skew": "a strong skew lets a few values decide the fit. Consider log(feature).",
+    "mean bends over time": "the mean bends over time, which can make a null feature look associated. Take a log, or "
+    "give markers='feature ~ ns(time, 3) + (time | id)'.",
+}
 
 
 class Scan:
@@ -85,6 +90,16 @@ class Scan:
             )
         return tests | self._scanner.conventions
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know: how many features carry a warning in `note`, and the cohort's own notes."""
+        flagged = ((self.table.loc[self.table["note"].str.contains(flag), "feature"], flag) for flag in _WARNINGS)
+        total = len(self.by_feature)
+        counts = [
+            f"In {rows.nunique():,} of {total:,} features {_WARNINGS[flag]}" for rows, flag in flagged if len(rows)
+        ]
+        return (*counts, *self.cohort.notes)
+
     def ranked(self, n: int | None = None) -> pd.DataFrame:
         """The `n` rows of `by_feature` with the smallest p-values; by default all that have one."""
         if n is not None and (not isinstance(n, Integral) or n < 0):
@@ -124,7 +139,7 @@ class Scan:
                 Section("Strongest features", Table.of(self.ranked(n)[_SUMMARY_COLUMNS])),
                 Section("Conventions", facts=self.conventions | {"Reading": reading}),
                 left_out(self.cohort.left_out, include_ids),
-                Section("Notes", bullets=self.cohort.notes),
+                Section("Notes", bullets=self.notes),
             ]
         )
 

@@ -164,6 +164,14 @@ class _Parser:
             return Literal(TRUTH[text])
         return Keyword(text) if text in KEYWORDS else Column(text)
 
+    def bare_duration(self) -> Literal | None:
+        """An option such as lag=6mo, whose quotes a shell has taken."""
+        pair = self.tokens[self.index : self.index + 2]
+        if [token.kind for token in pair] != ["number", "name"]:
+            return None
+        self.index += 2
+        return Literal(pair[0].text + pair[1].text)
+
     def call(self, function: str, closer: str, depth: int) -> Call:
         arguments: list[Node] = []
         options: list[tuple[str, Node]] = []
@@ -173,7 +181,7 @@ class _Parser:
             if self.next.kind == "name" and self.tokens[self.index + 1][:2] == ("symbol", "="):
                 name = self.next.text
                 self.index += 2
-                options.append((name, self.expression(0, depth)))
+                options.append((name, self.bare_duration() or self.expression(0, depth)))
             else:
                 arguments.append(self.expression(0, depth))
         return Call(function, tuple(arguments), tuple(options))

@@ -1,6 +1,5 @@
 """What a scan covers: its features, and one formula for each lag."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -36,21 +35,6 @@ def formulas_by_lag(formula: HazardFormula, cohort: Cohort, lags: Any) -> dict[f
     for each in formulas.values():
         each.check_lags(_longest_follow_up(cohort))
     return formulas
-
-
-def chosen_features(cohort: Cohort, features: Any, used: Collection[str]) -> list[str]:
-    """The features asked for, each once; by default the cohort's, less the columns that the model uses."""
-    if features is None:
-        skipped = set(map(cohort.spelling, used))
-        names = [name for name in cohort.features if name not in skipped]
-    else:
-        names = list(dict.fromkeys(cohort.spelling(str(name)) for name in as_list(features)))
-    if not names:
-        raise LagmarkError("There is no feature to scan. Give the cohort numeric assays, or name some in features=.")
-    for name in names if features is not None else ():
-        if cohort.role(name) != "assay":
-            raise LagmarkError(f"features= names '{name}', which is a subject column. A feature is an assay.")
-    return names
 
 
 def _links_to_lag(links: list[Link]) -> list[Link]:

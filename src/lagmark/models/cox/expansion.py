@@ -18,6 +18,7 @@ from lagmark.errors import LagmarkError, UnfitError
 from lagmark.models.cox.partial.blocks import Block, Interpolation
 from lagmark.models.cox.partial.chebyshev import N_NODES, nodes_and_basis, tail
 from lagmark.models.cox.partial.ranges import Ranges
+from lagmark.models.cox.time_functions import common_kinks
 
 if TYPE_CHECKING:
     from lagmark.models.cox.design import Design
@@ -77,8 +78,9 @@ class Expansion:
     @cached_property
     def _edges(self) -> Ints:
         """The risk sets that open a stratum, or follow a kink in a function of time."""
-        times = self._design.times
-        period = np.searchsorted(self._design.terms.common_kinks(times.time.min(), times.time.max()), times.time)
+        times, terms = self._design.times, self._design.terms
+        kinks = common_kinks(terms.time_factors, terms.learnt, (times.time.min(), times.time.max()))
+        period = np.searchsorted(kinks, times.time)
         return np.flatnonzero((np.diff(times.stratum) != 0) | (np.diff(period) != 0)) + 1
 
     @cached_property

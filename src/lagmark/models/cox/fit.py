@@ -17,6 +17,7 @@ from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, term_name
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
+from lagmark.models.cox.clusters import choose_clusters, cluster_notes
 from lagmark.models.cox.describe import conventions, fit_notes
 from lagmark.models.cox.design import Design, Options
 from lagmark.models.cox.model import Baseline, CoxModel
@@ -30,7 +31,6 @@ from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import ChiSquare, Effect, Result
 
 MAX_COEFFICIENTS = 1_500
-_FEW_CLUSTERS = 20
 
 
 class FittedCox:
@@ -54,7 +54,7 @@ class FittedCox:
                 f"The model has {len(design.effects):,} coefficients; the limit is {MAX_COEFFICIENTS:,}. For a wide "
                 "panel use scan() or penalized_cox(), and put categories with many levels in strata()."
             )
-        self._clusters, self._clustered_on = self._choose_clusters()
+        self._clusters, self._clustered_on = choose_clusters(design)
         names = [effect.name for effect in design.effects]
         nuisance = np.array([effect.role == "nuisance" for effect in design.effects], dtype=bool)
         start = None if init is None else _start(init, names, nuisance)
@@ -128,29 +128,10 @@ class FittedCox:
         baseline = Baseline.of(self.risk_sets(), self.design.times, self.estimate.beta)
         return CoxModel(self.result, self.learnt, self.source.causes, tuple(self.design.strata), baseline)
 
-    def _choose_clusters(self) -> tuple[Ints | None, str]:
-        """Errors are robust on request, for recurrent events, and for weights that cannot be counts of people."""
-        design, cluster = self.design, self.options.cluster
-        if cluster is not None:
-            clusters = self.source.clusters(cluster)[design.rows.subject]
-            if clusters.min() == clusters.max():
-                raise LagmarkError("cluster= has a single value. Robust errors need many independent clusters.")
-            return clusters, f"clustered on {cluster}" if isinstance(cluster, str) else "clustered on the given groups"
-        unit = "subject" if self.source.id_column else "row"
-        if self.source.cohort is None and np.bincount(design.person[design.ranges.events]).max() > 1:
-            return design.person, "clustered on the subject, since some have several events"
-        if design.unit_weight is not None and (design.unit_weight % 1).any():
-            return design.person, f"clustered on the {unit}, since the weights are not whole numbers"
-        return None, ""
-
     @property
     def clusters(self) -> Ints:
         """Each row's group of dependent rows."""
         return self.design.person if self._clusters is None else self._clusters
-
-    def _cluster_notes(self) -> list[str]:
-        count = _FEW_CLUSTERS if self._clusters is None else np.count_nonzero(np.bincount(self._clusters))
-        return [f"With only {count} clusters, robust standard errors are too small."] * bool(count < _FEW_CLUSTERS)
 
     def _vcov(self) -> Floats:
         if self._clusters is None:
@@ -182,7 +163,7 @@ class FittedCox:
             tests=self._tests(effects, vcov),
             robust=self._clusters is not None,
             left_out=design.left_out,
-            notes=(*design.notes, *fit_notes(self.source, self.options, found), *self._cluster_notes()),
+            notes=(*design.notes, *fit_notes(self.source, self.options, found), *cluster_notes(self._clusters)),
         )
 
     def _with_sd(self, effect: Effect, within_risk_sets: float) -> Effect:

@@ -8,11 +8,11 @@ import pandas as pd
 from lagmark.cohort import Cohort, duration
 from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError
+from lagmark.formula.features import features_meant
 from lagmark.formula.hazard import HazardFormula, Term, Vocabulary, hazard_formula
 from lagmark.formula.parser import parse
 from lagmark.io import as_frame
 from lagmark.io.cells import CellRules
-from lagmark.io.names import as_list
 from lagmark.models.cox.source import Source, cohort_source, table_source
 
 
@@ -71,17 +71,4 @@ def _for_cohort(text: str, cohort: Cohort, features: Sequence[str] | None) -> Ha
     formula = hazard_formula(text, Vocabulary.of(cohort))
     if formula.outcome:
         raise LagmarkError("A cohort knows its outcome: leave 'Surv(...) ~' out of the formula.")
-    if not formula.has_feature:
-        if features is not None:
-            raise LagmarkError("features= needs the keyword `feature` in the formula, as in 'value(feature) + age'.")
-        return formula
-    if features is None:
-        used = set(map(cohort.spelling, formula.columns))
-        names = [name for name in cohort.features if name not in used]
-    else:
-        names = list(dict.fromkeys(map(cohort.spelling, as_list(features))))
-    if not names:
-        raise LagmarkError("There is no feature for the keyword `feature` to stand for. Name some with features=.")
-    if fixed := [name for name in names if cohort.role(name) == "subject"]:
-        raise LagmarkError(f"'{fixed[0]}' is a subject column, not a feature. Write it in the formula.")
-    return formula.with_features(names)
+    return formula.with_features(features_meant(formula, cohort, features))

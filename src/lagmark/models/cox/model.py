@@ -14,6 +14,7 @@ from lagmark.errors import LagmarkError, first_few
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
 from lagmark.formula.scopes import subject_scope
+from lagmark.models.cox.landmark_reading import just_after
 from lagmark.models.cox.markers import Markers
 from lagmark.models.cox.partial.likelihood import RiskSets
 from lagmark.models.cox.partial.ranges import EventTimes
@@ -128,7 +129,7 @@ class CoxModel:
             known_by = np.full(cohort.n_subjects, -np.inf)
             np.maximum.at(known_by, subject, time)
         if after:
-            time = time + 2 * np.maximum(cohort.tolerance, 1e-11 * np.abs(time) + 1e-300)
+            time = just_after(time, cohort.tolerance)
         learnt, points = dict(self.learnt), Points(subject, time)
         markers = Markers(cohort, learnt, known_by)
         terms = Terms(self.formula_for(cohort), subject_scope(cohort), markers, learnt, cohort.tolerance)

@@ -14,32 +14,14 @@ from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.steps import Steps
 from lagmark.errors import LagmarkError
 from lagmark.formula.evaluate import MAX_CELLS, Columns, Learnt, categories, evaluate, interact, numbers, require_room
-from lagmark.formula.functions import PARAMETERS
 from lagmark.formula.hazard import Factor, HazardFormula, Term, term_name
-from lagmark.formula.kinks import find_kinks
 from lagmark.formula.links import Link
-from lagmark.formula.parser import bind, number_list
 from lagmark.formula.scopes import Scope, time_scope
-from lagmark.formula.syntax import TIME, Call, Literal, Node, columns_in, label, mentions
+from lagmark.formula.syntax import TIME, Call, Node, label, mentions
 from lagmark.models.cox.markers import Markers, as_observed
 from lagmark.models.cox.readings import Points
+from lagmark.models.cox.time_functions import is_time_only, time_breaks, time_factors, with_time_units
 from lagmark.records.result import Effect
-
-
-def time_breaks(node: Node) -> list[float] | None:
-    """The times at which an expression jumps, or None if it also changes between them."""
-    if not isinstance(node, Call):
-        return None if node == TIME else []
-    if node.function == "cut" and (bound := bind(node, PARAMETERS["cut"]))["x"] == TIME:
-        return number_list(bound.get("breaks", node), "The breaks of cut()")
-    if node.function in (">", "<=") and node.arguments[0] == TIME and isinstance(node.arguments[1], Literal):
-        return number_list(node.arguments[1], "What time is compared with")
-    parts = [time_breaks(child) for child in (*node.arguments, *(value for _, value in node.options))]
-    return None if None in parts else [time for part in parts if part for time in part]
-
-
-def is_time_only(factor: Factor) -> bool:
-    return not isinstance(factor, Link) and not columns_in(factor)
 
 
 @dataclass(frozen=True)
@@ -57,7 +39,10 @@ class Product:
 
 
 class Terms:
-    """Constants and levels that `learnt` lacks are learnt from the units chosen by `restrict`."""
+    """Constants and levels that `learnt` lacks are learnt from the units chosen by `restrict`.
+
+    `breaks` are the times at which a function of time jumps.
+    """
 
     def __init__(
         self, formula: HazardFormula, units: Scope, markers: Markers | None, learnt: Learnt, tolerance: float
@@ -66,6 +51,8 @@ class Terms:
         self._units = units
         self._place: Ints | None = None
         self._fixed: dict[tuple[Node, bool], Columns] = {}
+        self.time_factors = time_factors(formula)
+        self.breaks = sorted({time for node in self.time_factors for time in time_breaks(node) or ()})
         self.products = [Product(term) for term in formula.terms]
 
     @property
@@ -81,19 +68,6 @@ class Terms:
         formula = formula or self.formula
         special = [node for node in (*formula.strata, *formula.offsets) if self._reads_assays(node)]
         return [*formula.links, *map(as_observed, special)]
-
-    @cached_property
-    def time_factors(self) -> list[Node]:
-        factors = [factor for term in self.formula.terms for factor in term if not isinstance(factor, Link)]
-        for node in self.formula.strata:
-            if time_breaks(node) is None:
-                raise LagmarkError(f"strata({label(node)}) changes all the time. Use periods: cut(time, [1, 5]).")
-        return [node for node in (*factors, *self.formula.offsets, *self.formula.strata) if mentions(node, TIME)]
-
-    @property
-    def breaks(self) -> list[float]:
-        """The times at which a function of time jumps."""
-        return sorted({time for node in self.time_factors for time in time_breaks(node) or ()})
 
     @property
     def smooth(self) -> bool:
@@ -113,11 +87,6 @@ class Terms:
     @cached_property
     def link_kinks(self) -> list[Steps]:
         return [kinks for link in self.formula.links for kinks in self.markers.reading(link).kinks]
-
-    def common_kinks(self, low: float, high: float) -> Floats:
-        """The times, in order, at which a smooth function of time alone changes its form."""
-        smooth = [node for node in self.time_factors if is_time_only(node) and time_breaks(node) is None]
-        return np.sort([time for node in smooth for time in find_kinks(node, None, self.learnt, (low, high))[1]])
 
     def restrict(self, kept: Flags) -> None:
         """Look at these units only, so that a level or a faulty value among the others plays no part."""
@@ -198,7 +167,7 @@ class Terms:
                 else self._factor(factor, points, self._keeps_every_level(factor, each.term))
                 for factor in each.term
             ]
-            yield each, _described(interact(factors), factors, each.term)
+            yield each, with_time_units(interact(factors), factors, each.term)
 
     def _keeps_every_level(self, factor: Factor, term: Term) -> bool:
         """The baseline hazard stands in for terms made of time and strata alone."""
@@ -265,15 +234,3 @@ class Terms:
 def _nowhere() -> Points:
     """No points at all: enough to learn the columns' names."""
     return Points(np.zeros(0, np.int64), np.zeros(0))
-
-
-def _described(columns: Columns, factors: list[Columns], term: Term) -> Columns:
-    """A product with a function of time is a time-varying coefficient, and its unit says so."""
-    if len(term) != 2 or not any(map(is_time_only, term)):
-        return columns
-    pairs = [(left, right) for right in range(len(factors[1].names)) for left in range(len(factors[0].names))]
-    clock = int(is_time_only(term[1]))
-    units = (
-        f"{factors[1 - clock].units[pair[1 - clock]]}, times {factors[clock].names[pair[clock]]}" for pair in pairs
-    )
-    return replace(columns, units=tuple(units))
