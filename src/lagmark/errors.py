@@ -25,6 +25,11 @@ def first_few(items: Iterable[object], shown: int = 5) -> str:
     return f"{listed} and {more:,} more" if more else listed
 
 
+def printable(text: str) -> str:
+    """Text with its control characters spelt out, so that a name cannot steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to a misspelt one or, failing that, lists a few."""
     by_folded = {str(candidate).casefold(): str(candidate) for candidate in known}

@@ -63,6 +63,22 @@ def test_a_scan_s_report_names_nobody(cohort, tmp_path, drawn):
     assert "PERSON-0" in text_of(hits, tmp_path, include_ids=True)
 
 
+def test_a_scan_s_finding_says_what_a_coded_feature_is(tmp_path, drawn):
+    subjects, assays = lm.datasets.simulate_tables(150, features=2, alpha=0.8)
+    long = assays.melt(["id", "time"], var_name="feature")
+    long["Assay"] = long["feature"].map({"f0000": "IL6", "f0001": "TNF"})
+    assert "f0000 (IL6)" in text_of(lm.scan("value(feature)", lm.Cohort(subjects, lm.assays.long(long))), tmp_path)
+
+
+def test_a_lag_that_the_data_reject_is_pointed_out_at_the_top(tmp_path, drawn):
+    fits = [lm.joint(f"value(log(bili), lag={lag}) + age", lm.datasets.pbcseq()) for lag in (2, 0.1)]
+    rejected, plausible = (text_of(fit, tmp_path).partition("</section>")[0] for fit in fits)
+    assert "clearly better than 2 years" in rejected
+    assert "clearly better" not in plausible
+    doubling = fits[0].coefficients["hazard_ratio"].iloc[0] ** np.log(2)
+    assert f"Per doubling of bili it was {doubling:.2f}" in rejected
+
+
 def test_a_report_needs_no_other_file(cohort, tmp_path):
     text = text_of(lm.cox("f0000", cohort), tmp_path)
     assert {target[:22] for target in re.findall(r'(?:src|href)="([^#][^"]*)"', text)} == {"data:image/png;base64,"}

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import click
 
-from lagmark.errors import LagmarkError
+from lagmark.errors import LagmarkError, printable
 
 
 class Exit(IntEnum):
@@ -21,6 +21,6 @@ class OverwriteError(LagmarkError):
 
 
 def tell(message: str) -> None:
-    """Messages may quote the data, so control characters are spelt out."""
-    safe = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+    """Messages may quote the data."""
+    safe = "\n".join(map(printable, message.split("\n")))
     click.echo(f"lagmark: {safe}", err=True)

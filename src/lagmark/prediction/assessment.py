@@ -91,7 +91,6 @@ class Assessment(NamedTuple):
     formula: str
     validation: str
     notes: tuple[str, ...]
-    time_unit: str | None
     trials: list[Trial]
 
 
@@ -115,7 +114,7 @@ def assess(
                 Trial(start, horizon, causes[cause], cause + 1, *follow_up, cohort.tolerance, notes).take(used)
             )
     notes = validation.meaning, *(note for note in predictor.notes if "95%" not in note)
-    return Assessment(predictor.forecaster.result.formula, validation.label, notes, cohort.time_unit, trials)
+    return Assessment(predictor.forecaster.result.formula, validation.label, notes, trials)
 
 
 def _landmarks(predictor: Predictor, cohort: Cohort, given: Times | None) -> Floats:

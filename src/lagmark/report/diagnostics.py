@@ -13,6 +13,7 @@ Part = TypeVar("Part")
 
 _MOST_PANELS = 9
 _SUBJECTS_DRAWN = 6
+_MOST_PAIRED = 5_000  # subjects: where terms change between samples, concordance reads each at every event time
 
 
 def if_possible(make: Callable[[], Part]) -> list[Part]:
@@ -51,8 +52,9 @@ def _cox(fit: Any, include_ids: bool) -> Chapter:
             cautions.append(f"Hazards may not be proportional, above all for {doubtful}: see the diagnostics.")
         if len(fit.result.effects) <= _MOST_PANELS:
             caption = "Each log hazard ratio over time, with a 95% band, against its constant estimate (dashed)."
-            pictures += if_possible(lambda: Picture(fit.plot_ph_test(points=include_ids), caption))  # noqa: B023
-    for found in if_possible(fit.concordance):
+            pictures += [Picture(each, caption) for each in if_possible(lambda: fit.plot_ph_test(points=include_ids))]
+    too_many_pairs = fit.fitted.design.terms.smooth and fit.n_subjects > _MOST_PAIRED
+    for found in [] if too_many_pairs else if_possible(fit.concordance):
         text = (
             f"Harrell's C is {number(found['concordance'], 3)} (standard error {number(found['std_error'], 2)}), "
             "on the data that were fitted. Chance gives 0.5."

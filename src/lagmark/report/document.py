@@ -7,6 +7,7 @@ from html import escape
 
 import pandas as pd
 
+from lagmark.errors import printable
 from lagmark.io.writing import with_index_as_columns
 from lagmark.report.numbers import cell
 
@@ -108,11 +109,6 @@ class Summary(str):
         # These classes stop a notebook's MathJax from reading dollar signs in names as mathematics.
         body = "".join(section.html() for section in self.sections)
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelt out, so that a name cannot steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _wrapped(lead: str, text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from lagmark.io.names import name_key
 from lagmark.report.audit import audit_chapter
 from lagmark.report.document import Section, Table
 from lagmark.report.finding import LEVEL, length_of_time
@@ -29,6 +30,7 @@ _COLUMNS = {
     "status": "status",
     "note": "note",
 }
+_NAMING = ("assay", "target", "protein", "name", "gene", "symbol", "genesymbol")
 _INFLATED, _ENOUGH_FOR_INFLATION = 1.25, 200
 
 
@@ -45,7 +47,7 @@ def write_scan_report(scan: Any, path: str | os.PathLike[str], include_ids: bool
     ]
     title = f"{'Cox' if scan.model == 'cox' else 'Joint-model'} scan of {features}"
     paragraph = methods(scan.model, scan.formula, scope, conventions)
-    return Page(title, scan.formula, _finding(scan), scan.cohort.notes, chapters, paragraph, include_ids).write(path)
+    return Page(title, scan.formula, _finding(scan), scan.notes, chapters, paragraph, include_ids).write(path)
 
 
 def _finding(scan: Any) -> list[str]:
@@ -60,15 +62,21 @@ def _finding(scan: Any) -> list[str]:
         if best.lag
         else ", with no lag" * (len(scan.lags) > 1)
     )
+    known_as = "".join(f" ({name})" for name in best[_name_column(ranked)].dropna())
     chosen = " The lag was chosen from several, which the p-value allows for and the interval does not."
     return [
         f"Of {counted(len(ranked), 'features')} tested, {count} associated with the hazard of the event at "
         f"q < {LEVEL}.",
-        f"The strongest evidence was for {best.feature}{lag}: a hazard ratio of {estimate} per standard deviation "
+        f"The strongest evidence was for {best.feature}{known_as}{lag}: a hazard ratio of {estimate} per standard deviation "
         f"({number(best.sd, 3)}) of the feature as the formula reads it (95% interval {interval}; "
         f"{p_clause(best.p_value)}, q-value {p_value(best.q_value)}).{chosen * (len(scan.lags) > 1)}",
         f"{ASSOCIATION} The strongest results of a scan tend to overstate their effects.",
     ]
+
+
+def _name_column(table: pd.DataFrame) -> list[str]:
+    """The annotation, if any, that says what a code such as OID20563 measures."""
+    return [column for key in _NAMING for column in table.columns if name_key(column) == key][:1]
 
 
 def _cautions(scan: Any) -> list[str]:
@@ -101,7 +109,8 @@ def _pictures(scan: Any) -> list[Picture]:
 def _table_chapter(scan: Any) -> Chapter:
     table: pd.DataFrame = scan.table.sort_values(["p_value", "chisq"], ascending=[True, False], kind="stable")
     annotations = list(table.columns[table.columns.get_loc("note") + 1 :])
-    shown = table[[*_COLUMNS, *annotations]].rename(columns=_COLUMNS)
+    order = dict.fromkeys(["feature", *_name_column(table), *_COLUMNS, *annotations])
+    shown = table[list(order)].rename(columns=_COLUMNS)
     guide = (
         "Choose a heading to sort by it. Low and high are the 95% limits of the hazard ratio per standard deviation."
     )
