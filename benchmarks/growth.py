@@ -109,7 +109,7 @@ def cell(prepare: Callable[[Case], Work], small: Case, large: Case) -> tuple[str
         before = best_time(prepare(small), repeats=3, budget=0.3)
         if before > LONGEST:
             return f"{duration(before)} at the smaller", float("inf")
-        after = best_time(prepare(large), repeats=3, budget=0.3, warm=False)
+        after = best_time(prepare(large), repeats=3, budget=1.0, warm=False)
     except lm.LagmarkError as error:
         return f"refused: {str(error)[:40]}", 0.0
     return f"{duration(after)} ({after / before:.0f})", after / before

@@ -105,3 +105,11 @@ def test_work_on_every_member_has_a_limit(monkeypatch):
     monkeypatch.setattr(expansion, "MOST_EXACT_ROWS", 1000)
     with pytest.raises(lm.LagmarkError, match="limit is 1,000"):
         lm.cox("area(m)", cohort()).concordance()
+
+
+def test_a_short_window_is_not_continued_far_beyond_its_pieces(monkeypatch):
+    fits = []
+    for saving in (0.1, np.inf):
+        monkeypatch.setattr(expansion, "LEAST_SAVING", saving)
+        fits.append(lm.cox("weighted(m, window=0.3, df=5) * sex", cohort()))
+    assert_same(*(fit.coefficients["z"] for fit in fits))

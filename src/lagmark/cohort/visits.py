@@ -44,8 +44,10 @@ class Visits:
         rows, known = order if self.rows is None else self.rows[order], self.known[order]
         closes = np.flatnonzero(np.append(new_time[1:] | (np.diff(known) > self.tolerance), True))
         visit, member = spans(group_start[closes], closes - group_start[closes] + 1)
+        shared = group_start[closes][visit] < closes[visit]
+        visit, member = visit[shared], member[shared]
         in_file_order = np.lexsort((rows[member], visit))
-        self._members = visit, rows[member][in_file_order]
+        self._members = visit, rows[member][in_file_order]  # of the visits that have several
         self.rows, self.sizes = rows[closes], np.diff(closes, prepend=-1)
         self.subject, self.sampled, self.known = self.subject[closes], self.sampled[group_start[closes]], known[closes]
 
@@ -62,18 +64,25 @@ class Visits:
     def column(self, name: str) -> pd.Series:
         """An assay column, one value a visit."""
         column = self.cohort.assay_column(name)
+        if self.rows is None:
+            return column
+        values = column.array.take(self.rows)
         if self.sizes is not None:
-            return self._combined(name, column)
-        return column if self.rows is None else pd.Series(column.array.take(self.rows), name=name, copy=False)
+            combined = self._combined(name, column)
+            values = values if combined.dtype == column.dtype else values.astype(combined.dtype)
+            values[combined.index.to_numpy()] = combined.array
+        return pd.Series(values, name=name, copy=False)
 
     def _combined(self, name: str, column: pd.Series) -> pd.Series:
+        """The value of each visit that has replicates, indexed by visit."""
         visit, rows = self._members
         replicates = column.take(rows).groupby(visit)
         rule = self.cohort.duplicates
         rules = DUPLICATE_RULES if column.dtype.kind in "biuf" else ("first", "last")
         if rule in rules:
             return replicates.agg(rule)
-        clashes = np.flatnonzero(replicates.nunique() > 1)
+        distinct = replicates.nunique()
+        clashes = distinct.index[distinct.to_numpy() > 1]
         if clashes.size:
             places = (f"id {self.cohort.ids[self.subject[row]]} at time {self.sampled[row]:g}" for row in clashes)
             raise UnfitError(

@@ -16,7 +16,7 @@ from lagmark.arrays import Floats, Ints
 from lagmark.cohort.runs import run_continues, spans
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.models.cox.partial.blocks import Block, Interpolation
-from lagmark.models.cox.partial.chebyshev import N_NODES, nodes_and_basis, tail
+from lagmark.models.cox.partial.chebyshev import N_NODES, centre_smooth, nodes_and_basis
 from lagmark.models.cox.partial.ranges import Ranges
 from lagmark.models.cox.time_functions import common_kinks
 
@@ -29,7 +29,7 @@ MOST_EXACT_ROWS = 1_000_000_000
 LEAST_SAVING = 1.5  # the ratio of exact to interpolated rows from which interpolation pays
 _CELLS_A_ROW = 4  # what a row costs beside its columns
 _MOST_TURNOVER = 80_000  # the rows that a block may hold beyond those of its largest risk set
-_RESOLVED = 1e-8  # of a column's range
+
 
 Stretch = tuple[int, int]  # the risk sets low ≤ k < high
 
@@ -143,8 +143,9 @@ class Expansion:
                 x, offset = design.terms.design(points, len(design.source.causes)), design.terms.offset(points)
         except UnfitError:  # Beyond its own row, a function of time may leave its domain.
             return None
-        centre = _centre_smooth(x, k, basis)
-        offset_centre = np.zeros((1, len(times))) if offset is None else _centre_smooth(offset[None], k, basis)
+        ends = first, last - 1
+        centre = centre_smooth(x, k, ends, basis)
+        offset_centre = np.zeros((1, len(times))) if offset is None else centre_smooth(offset[None], k, ends, basis)
         if centre is None or offset_centre is None:
             return None
         interpolation = Interpolation.of(first, last, basis, len(events), partial(self._split, (low, high)))
@@ -163,23 +164,3 @@ class Expansion:
         ordered = np.sort(np.concatenate(keys))
         row, start = np.divmod(ordered[~run_continues(ordered)], size)
         return rows[row], start, np.where(run_continues(row), np.roll(start, -1), last[row])
-
-
-def _centre_smooth(x: Floats, k: Ints, basis: Floats) -> Floats | None:
-    """Subtract one typical piece from each column, and return it at the event times (p, times); None if one is rough.
-
-    `x` (p, rows) holds the events, whose risk sets are `k`, and then the pieces at each node.
-    """
-    centre = np.empty((len(x), basis.shape[1]))
-    for column, out in zip(x, centre, strict=True):
-        at_nodes = column[len(k) :].reshape(N_NODES, -1)
-        if not np.isfinite(at_nodes.sum()):
-            return None
-        some = at_nodes[:, :: max(at_nodes.shape[1] // 64, 1)]
-        typical = some[:, np.argsort(some.sum(axis=0))[some.shape[1] // 2]].copy()
-        at_nodes -= typical[:, None]
-        if tail(at_nodes).max() > _RESOLVED * np.ptp(at_nodes) + 1e-14 * np.abs(typical).max():
-            return None
-        out[:] = typical @ basis
-        column[: len(k)] -= out[k]
-    return centre

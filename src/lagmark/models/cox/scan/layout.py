@@ -172,7 +172,7 @@ def _learns_from_subjects(formula: HazardFormula) -> bool:
     for term in formula.terms:
         for factor in term:
             if isinstance(factor, Call):
-                only_rescales = len(term) == 1 and factor.function in ("scale", "center")
-                nodes += factor.arguments if only_rescales else [factor]
+                keeps_span = len(term) == 1 and factor.function in ("scale", "center", "poly")
+                nodes += factor.arguments if keeps_span else [factor]
     calls = (part for node in nodes for part in walk(node) if isinstance(part, Call))
     return any(call.function in ("scale", "center", "ns", "bs", "poly") for call in calls)
