@@ -63,11 +63,12 @@ def _finding(scan: Any) -> list[str]:
         else ", with no lag" * (len(scan.lags) > 1)
     )
     known_as = "".join(f" ({name})" for name in best[_name_column(ranked)].dropna())
+    lead = f"The strongest evidence was for {best.feature}{known_as}{lag}"
     chosen = " The lag was chosen from several, which the p-value allows for and the interval does not."
     return [
         f"Of {counted(len(ranked), 'features')} tested, {count} associated with the hazard of the event at "
         f"q < {LEVEL}.",
-        f"The strongest evidence was for {best.feature}{known_as}{lag}: a hazard ratio of {estimate} per standard deviation "
+        f"{lead}: a hazard ratio of {estimate} per standard deviation "
         f"({number(best.sd, 3)}) of the feature as the formula reads it (95% interval {interval}; "
         f"{p_clause(best.p_value)}, q-value {p_value(best.q_value)}).{chosen * (len(scan.lags) > 1)}",
         f"{ASSOCIATION} The strongest results of a scan tend to overstate their effects.",
