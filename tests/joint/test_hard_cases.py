@@ -110,6 +110,19 @@ def test_age_as_the_time_scale(tables, formula):
     assert fit.coefficients["z"].iloc[0] > 5
 
 
+def test_an_association_bent_by_skew_before_entry_is_called_out():
+    subjects, assays = lm.datasets.simulate_tables(3000, seed=1, max_entry=9, alpha=-0.3, event_rate=0.9)
+    markers = {"skewed": np.exp(assays["f0000"] / 2), "normal": assays["f0000"]}
+    cohort = lm.Cohort(subjects, assays.assign(**markers), entry="entry")
+    notes = [" ".join(lm.joint(f"value({name})", cohort).notes) for name in markers]
+    assert ["Do not rely on the association" in each for each in notes] == [True, False]
+
+
+def test_nearly_collinear_weights_are_not_taken_for_separation():
+    fit = lm.joint("weighted(log(bili), window=1, df=5)", lm.datasets.pbcseq())
+    assert fit.converged
+
+
 def test_a_lone_late_event_does_not_bend_the_baseline(tables):
     last = tables[0].index == tables[0]["exit"].idxmax()
     fit = fit_to(tables, subjects={"exit": tables[0]["exit"].mask(last, 99), "event": tables[0]["event"].mask(last, 1)})
@@ -204,6 +217,8 @@ def test_a_narrow_slope_is_reported_per_deviation_too(tables):
         (FORMULA, {}, {}, {"baseline_hazard": "weibul"}, "Did you mean 'weibull'"),
         (FORMULA, {}, {}, {"baseline_hazard": "weibull", "knots": [1]}, "no knots"),
         (FORMULA, {}, {}, {"knots": list(range(1, 10_000))}, "the limit is 100"),
+        (FORMULA, {}, {"g": lambda a: a.index % 700}, {"markers": "f0000 ~ C(g) + (1 | id)"}, "the limit is 600"),
+        (f"{FORMULA} + C(g):sex + C(g):age", {"g": lambda s: s["id"]}, {}, {}, "at most 500"),
         (FORMULA, {}, {}, {"origin": 1}, "earliest entry"),
         (FORMULA, {}, {}, {"rank": 2}, "low-rank"),
         (FORMULA, {}, {}, {"features": ["f0001"]}, "keyword `feature`"),

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from lagmark.api.joint_fit import JointFit
 from lagmark.cohort import Cohort
-from lagmark.errors import LagmarkError
-from lagmark.io.names import as_list
+from lagmark.formula.features import features_meant
 from lagmark.models.joint.fit import FittedJoint, marker_columns, markers_for, read_formula
 from lagmark.models.joint.options import read_options
 from lagmark.numerics.cores import allocated_cores, check_n_jobs, worker_count
@@ -67,14 +66,7 @@ def joint(
         robust=robust,
         invariant=invariant,
     )
-    if hazard.has_feature:
-        used = set(map(cohort.spelling, [*hazard.columns, *marker_columns(options)]))
-        names = [name for name in cohort.features if name not in used] if features is None else as_list(features)
-        names = list(dict.fromkeys(cohort.spelling(str(name)) for name in names))
-        if not names:
-            raise LagmarkError("There is no feature for `feature` to stand for.")
+    if names := features_meant(hazard, cohort, features, marker_columns(options)):
         hazard, options = hazard.with_features(names), markers_for(options, names)
-    elif features is not None:
-        raise LagmarkError("features= needs the keyword `feature` in the formula, as in 'value(feature) + age'.")
     threads = worker_count(n_jobs, allocated_cores()) if n_jobs < 0 else n_jobs
     return JointFit(FittedJoint.fit(hazard, cohort, options, threads))

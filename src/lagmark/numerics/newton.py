@@ -73,19 +73,24 @@ def newton_step(point: Point) -> Step:
     return Step(axes @ along, length, (axes * reciprocal) @ axes.T, not convex.any())
 
 
+def largest(change: Floats) -> float:
+    return float(np.abs(change).max(initial=0.0))
+
+
 def maximise(
     evaluate: Callable[[Floats], Point],
     start: Point,
     *,
     tolerance: float,
     max_iter: int,
-    max_change: Floats | float = np.inf,
+    max_change: float = np.inf,
+    size: Callable[[Floats], float] = largest,
     slack: float = 0.0,
     shortest: float = 0.0,
 ) -> Optimum:
     """Climb until the next step is shorter than `tolerance` standard errors.
 
-    No coordinate moves by more than `max_change` at once. A step may lose `slack`, the error of an
+    The `size` of a step is at most `max_change`. A step may lose `slack`, the error of an
     approximate log-likelihood, and still be taken. The search ends if a step fails although it was cut to `shortest`
     standard errors.
     """
@@ -94,7 +99,7 @@ def maximise(
         step = newton_step(point)
         if step.length < tolerance or iteration == max_iter:
             break
-        share = 1 / max(1.0, (np.abs(step.change) / max_change).max())
+        share = 1 / max(1.0, size(step.change) / max_change)
         loss = slack + 1e-13 * abs(point.loglik)
         better = _backtrack(evaluate, point, share * step.change, loss, shortest / (share * step.length + 1e-300))
         if better is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lagmark.arrays import Floats
+from lagmark.models.joint.associations import Associations
 from lagmark.models.joint.resolution import TOP_LEVEL
 from lagmark.numerics.newton import Optimum, Point, maximise
 
@@ -14,6 +15,9 @@ _QUICK = 0.3
 # A rule that is too coarse has a score at odds with its likelihood. A search that labours is handed to the next.
 _MAX_ITER = 15
 _SHORTEST_STEP = 0.2
+_SPARE_ROUNDS = 6  # of further steps under a rule that the next one agrees with
+_LONGEST_STEP = 2.0
+_COSTLY_RULE = 5_000  # Points. Such a rule may check a maximum, but is too slow to search for one.
 
 
 @dataclass(frozen=True)
@@ -27,27 +31,40 @@ class Summit:
 
 @dataclass(frozen=True)
 class Climb:
-    """`max_change` bounds a step in each parameter. Where `hopeless`, no finer rule is tried."""
+    """`likelihood` takes the free parameters and a level, and `n_points` is the size of a level's rule."""
 
     likelihood: Callable[[Floats, int], Point]
-    max_change: Floats
-    hopeless: Callable[[Floats], bool]
+    n_points: Callable[[int], int]
+    associations: Associations
 
     def checked(self, start: Floats, n_subjects: int) -> Summit:
         """Maximise under the coarsest rule, then under finer ones until one confirms the last."""
         loglik_agreement = _LOGLIK_AGREEMENT * max(1.0, n_subjects / 1000)
-        found = self._maximise(self.likelihood(start, 0), 0, _APPROACH)
-        for level in range(1, TOP_LEVEL + 1):
-            point = self.likelihood(found.theta, level)
-            if not point.finite or (self.hopeless(found.theta) and not found.converged and level > 2):
-                return Summit(found, level - 1, False)
+        found, level, spare = self._maximise(self.likelihood(start, 0), 0, _APPROACH), 0, _SPARE_ROUNDS
+        while level < TOP_LEVEL:
+            if not found.converged and self.n_points(level + 1) > _COSTLY_RULE:
+                break
+            point = self.likelihood(found.theta, level + 1)
+            if not point.finite or (level > 1 and not found.converged and self.associations.run_away(found.theta)):
+                break
+            if (
+                found.iterations == _MAX_ITER
+                and not found.converged
+                and abs(point.loglik - found.peak) < loglik_agreement
+            ):
+                # The way is long, and the rule is not to blame.
+                if not spare:
+                    break
+                found, spare = self._maximise(found.point, level, _APPROACH), spare - 1
+                continue
+            level += 1
             finer = self._maximise(point, level, _APPROACH / 2)
             confirmed = finer.iterations == 0 and finer.converged
             confirmed &= finer.step.length < _AGREEMENT or level == TOP_LEVEL
             if confirmed and abs(finer.peak - found.peak) < loglik_agreement:
                 return Summit(finer, level, True)
             found = finer
-        return Summit(found, TOP_LEVEL, False)
+        return Summit(found, level, False)
 
     def quick(self, start: Floats, level: int) -> Summit:
         """For a start that is already near, under a rule that has been checked on a neighbouring model."""
@@ -60,7 +77,8 @@ class Climb:
             start,
             tolerance=tolerance,
             max_iter=_MAX_ITER,
-            max_change=self.max_change,
+            max_change=_LONGEST_STEP,
+            size=self.associations.step_size,
             slack=0.01,
             shortest=_SHORTEST_STEP / 4**level,
         )

@@ -17,6 +17,8 @@ from lagmark.models.joint.timeline import Part
 
 MOST_EFFECTS_FOR_FULL = 16
 MOST_AUTOMATIC_FACTORS = 4
+MAX_PARAMETERS = 1_200
+SMALLER_MODELS = "Try covariance='low-rank' or 'independent', (1 | id) for some markers, or fewer markers."
 _LEAST_PIVOT = 0.05  # Of σ. A zero on L's diagonal is a stationary point, from which Newton's method would not move.
 
 
@@ -100,6 +102,10 @@ def _with_shared_factors(layout: Layout, factor: Floats, loadings: Floats, own: 
 
 
 def _check_size(layout: Layout, mixed: Sequence[MixedFit]) -> None:
+    if layout.size > MAX_PARAMETERS:
+        raise LagmarkError(
+            f"The markers' models have {layout.size:,} parameters; the limit is {MAX_PARAMETERS:,}. {SMALLER_MODELS}"
+        )
     subjects = max(each.n_subjects for each in mixed)
     if len(mixed) > 1 and len(layout.entries) > subjects:
         raise UnfitError(
@@ -107,6 +113,3 @@ def _check_size(layout: Layout, mixed: Sequence[MixedFit]) -> None:
             f"the {subjects} subjects with samples. {SMALLER_MODELS}",
             "too_large",
         )
-
-
-SMALLER_MODELS = "Try covariance='low-rank' or 'independent', (1 | id) for some markers, or fewer markers."

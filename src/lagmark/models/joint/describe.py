@@ -15,6 +15,7 @@ from lagmark.formula.syntax import label
 from lagmark.models.joint.covariance import structure_name
 from lagmark.models.joint.curvature import CLEAR_BEND_P
 from lagmark.models.joint.design import Design
+from lagmark.models.joint.diagnostics.selection import selection_notes
 from lagmark.models.joint.effects import HazardColumn
 from lagmark.models.joint.natural import baseline_parameters, hazard_parameters, marker_parameters, random_rank
 from lagmark.models.joint.problem import Problem, Solution
@@ -23,7 +24,6 @@ from lagmark.models.joint.wording import conventions
 from lagmark.records.result import ChiSquare, Effect, Result
 
 SD_OF = "the latent link between subjects, at the event times"
-_FEW_SURVIVE = 0.2
 
 
 def describe(problem: Problem, solution: Solution) -> Result:
@@ -42,10 +42,9 @@ def describe(problem: Problem, solution: Solution) -> Result:
         left_out=(*study.left_out, *_unsampled(study), *_follow_up_left_out(design)),
         notes=(
             *study.cohort.notes,
-            *fit_notes(solution),
+            *fit_notes(problem, solution),
             *_baseline_notes(design),
             *_extrapolation_notes(design),
-            *_selection_notes(problem, solution),
         ),
     )
 
@@ -109,9 +108,12 @@ def _unit(column: HazardColumn, time_unit: str | None) -> str:
     return units[0] if len(units) == 1 else "per 1 of this product"
 
 
-def fit_notes(solution: Solution) -> Iterator[str]:
+def fit_notes(problem: Problem, solution: Solution) -> Iterator[str]:
+    """Those that a scan's rows carry too."""
     if not solution.converged:
         yield "The fit did not converge, or its quadrature did not settle: do not rely on these estimates."
+    else:
+        yield from selection_notes(problem, solution)
     if (rank := random_rank(solution)) < (q := solution.side.layout.n_effects):
         yield f"The covariance of the random effects is singular, and is fitted at rank {rank} of {q}."
     if bent := [each.marker.trajectory.name for each in solution.side.mixed if each.bend_p < CLEAR_BEND_P]:
@@ -128,14 +130,6 @@ def _baseline_notes(design: Design) -> Iterator[str]:
     knots = design.study.options.knots or ()
     if late := [f"{knot:g}" for knot in knots if knot >= design.study.end - design.study.cohort.tolerance]:
         yield f"The knots at {', '.join(late)} are past the end of follow-up, and have no effect."
-
-
-def _selection_notes(problem: Problem, solution: Solution) -> Iterator[str]:
-    if (share := problem.survival_to_entry(solution)) < _FEW_SURVIVE:
-        yield (
-            f"By this model only {100 * share:.2g}% of the population at the origin survive to a typical entry. The "
-            "trajectory's parameters describe that population, which was hardly seen, and may be far from the cohort's."
-        )
 
 
 def marker_coverage(study: Study, link: Link) -> Coverage:

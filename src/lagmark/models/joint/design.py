@@ -17,6 +17,7 @@ from lagmark.models.joint.factors import Factor, TimedValues, products, steady_v
 from lagmark.models.joint.readings import Reader
 from lagmark.models.joint.study import Study
 
+MAX_COEFFICIENTS = 500
 _PROBED_EVENTS = 256
 
 
@@ -42,6 +43,11 @@ class Design:
             for link in latent_links(formula)
         }
         self.written = hazard_columns(formula, study.make_factor)
+        if (count := len(self.written) * len(study.causes)) > MAX_COEFFICIENTS:
+            raise LagmarkError(
+                f"The hazard has {count:,} coefficients; a joint model takes at most {MAX_COEFFICIENTS}. "
+                "Merge categories, or use a Cox model."
+            )
         self.associations = [column for column in self.written if column.link]
         self.covariates = [column for column in self.written if not column.link]
         self.offsets = self._offsets()
@@ -144,19 +150,19 @@ class Design:
 
     @cached_property
     def random_readings(self) -> list[Floats]:
-        """For each association, E[g g′] over the event times where its link is active.
+        """For each association, its link's reading g (q, events) of the whitened random columns at the probe.
 
-        g is the link's reading of the whitened random columns, so the link's variance is tr(E[g g′] D).
+        It is scaled so that, over the event times where the link is active, the link's variance is tr(g′ D g).
         """
         time, subject = self.probe
         readings = {link: reader(time, subject) for link, reader in self.readers.items()}
-        moments = []
+        scaled = []
         for column in self.associations:
             assert column.link is not None
             trajectory = self.readers[column.link].trajectory
             natural = trajectory.expand(trajectory.random, readings[column.link][column.component], subject)
-            moments.append(_active_moments(trajectory.random_transform.T @ natural, column))
-        return moments
+            scaled.append(_over_active_times(trajectory.random_transform.T @ natural, column))
+        return scaled
 
     def _offsets(self) -> list[HazardColumn]:
         offsets = []
@@ -211,7 +217,7 @@ class Design:
             if column.link and column.constant:
                 scale *= _root_mean_square(constant[column.link][column.component])
             elif column.link:
-                scale *= np.sqrt(self.random_readings[index].trace())
+                scale *= np.linalg.norm(self.random_readings[index])
             centres.append(centre)
             # A column that is constant but for rounding must not be blown up into one that seems to vary.
             scales.append(1.0 if column.offset else float(scale) if scale > 1e-12 * abs(centre) else 1e100)
@@ -222,10 +228,10 @@ def _root_mean_square(values: Floats | float) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def _active_moments(readings: Floats, column: HazardColumn) -> Floats:
+def _over_active_times(readings: Floats, column: HazardColumn) -> Floats:
     active = readings.any(axis=0)
     if active.any():
-        return readings @ readings.T / np.count_nonzero(active)
+        return readings / np.sqrt(np.count_nonzero(active))
     if column.link and column.link.kind in ("slope", "change") and not column.link.lag:
         reason = "has no random slope, so it is the same for everyone. Give the marker (time | id)"
     else:

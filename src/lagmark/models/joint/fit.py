@@ -23,6 +23,7 @@ from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.options import JointOptions
 from lagmark.models.joint.problem import Problem, Solution
 from lagmark.models.joint.study import Study
+from lagmark.numerics.blas import one_blas_thread
 from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import Result
 
@@ -38,6 +39,7 @@ class FittedJoint:
     path: Mapping[float, Floats] = field(default_factory=dict)
 
     @classmethod
+    @one_blas_thread()
     def fit(cls, formula: HazardFormula, cohort: Cohort, options: JointOptions, threads: int) -> "FittedJoint":
         study = Study(formula, cohort, options)
         problem = Problem(Design(study, formula), threads)
@@ -65,12 +67,15 @@ class FittedJoint:
 
     @cached_property
     def posterior(self) -> Posterior:
-        return Posterior.of(self.problem, self.solution)
+        posterior = Posterior.of(self.problem, self.solution)
+        self.problem.schedule.release()
+        return posterior
 
     @cached_property
     def hazard(self) -> Hazard:
         return Hazard(self.problem, self.solution)
 
+    @one_blas_thread()
     def refit(self, formula: HazardFormula, *, alongside: Sequence[HazardFormula] = ()) -> "FittedJoint":
         """A lag never changes whose follow-up a joint model uses, so `alongside` asks for nothing more."""
         old, side, level = self.problem, self.solution.side, self.solution.level
@@ -83,6 +88,7 @@ class FittedJoint:
                 return replace(self._finished(self.given, problem, solution, in_full=False), path=path)
         return self._solved_afresh(Design(old.design.study, formula))
 
+    @one_blas_thread()
     def refit_within(self, follow_up: Sequence[Steps]) -> "FittedJoint":
         return self._solved_afresh(Design(self.problem.design.study, self.formula, only_within=follow_up))
 

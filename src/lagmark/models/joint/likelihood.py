@@ -61,7 +61,11 @@ class _Job:
 
 
 class Likelihood:
-    """The likelihood of the standardised markers, the events, or both. One thread at a time may call it."""
+    """The likelihood of the standardised markers, the events, or both. One thread at a time may call it.
+
+    `remainders` are each marker's cross-products of the (X, y) that its random effects cannot reach. That plain
+    regression has no bearing on a subject's trajectory or hazard, and `by_unit` leaves it out.
+    """
 
     def __init__(
         self,
@@ -70,9 +74,10 @@ class Likelihood:
         measurements: Sequence[Measurements],
         schedule: Schedule | None = None,
         threads: int = 1,
+        remainders: Sequence[Floats] = (),
     ) -> None:
         self.layout, self._schedule, self._threads = layout, schedule, threads
-        self._parts, self._measurements = parts, measurements
+        self._parts, self._measurements, self._remainders = parts, measurements, remainders
         self.size = layout.size + (schedule.design.size if schedule else 0)
         count = schedule.design.n_causes * len(schedule.design.associations) if schedule else 0
         self._associations = slice(layout.size, layout.size + count)
@@ -94,7 +99,13 @@ class Likelihood:
                 loglik += job.part.sign * float(job.totals.loglik.sum())
                 score[job.slots] += job.part.sign * job.totals.score.sum(axis=1)
                 lower[job.slots[:, None], job.slots] -= job.part.sign * job.totals.hessian.sum(axis=2)
+            for marker, products in enumerate(self._remainders):
+                loglik += _add_regression(theta, self.layout, marker, products, score, lower)
             return Point(theta, loglik, score, lower + lower.T - np.diag(lower.diagonal()))
+
+    def n_points(self, level: int) -> int:
+        """The size of the rule for a subject's follow-up."""
+        return len(next(iter(self._jobs.values()))[0].rule(level).weights)
 
     def by_unit(self, theta: Floats, level: int) -> list[ByUnit]:
         found = []
@@ -135,6 +146,22 @@ class Likelihood:
         totals, scratch = Totals(*(lane_zeros(*shape) for shape in shapes)), allocate_scratch(program, timeline)
         blocks = share, part.n_blocks, shares
         return _Job(part, slots, program, self._measurements[index], timeline, blocks, scratch, totals)
+
+
+def _add_regression(
+    theta: Floats, layout: Layout, marker: int, products: Floats, score: Floats, lower: Floats
+) -> float:
+    """−½ |y − Xβ|² / σ², with its share of the score and of the information's lower triangle."""
+    betas, log_sigma = layout.betas(marker), layout.log_sigma(marker)
+    scaled, residual = products * np.exp(-2 * theta[log_sigma]), np.append(-theta[betas], 1.0)
+    along = scaled @ residual
+    squares = float(along @ residual)
+    score[betas] += along[:-1]
+    score[log_sigma] += squares
+    lower[betas, betas] += np.tril(scaled[:-1, :-1])
+    lower[log_sigma, betas] += 2 * along[:-1]
+    lower[log_sigma, log_sigma] += 2 * squares
+    return -squares / 2
 
 
 def _by_unit(lanes: Floats, part: Part) -> Floats:

@@ -12,7 +12,9 @@ from lagmark.models.joint.kernel.tables import Measurements
 from lagmark.models.joint.timeline import Part
 from lagmark.models.joint.trajectory import Trajectory
 from lagmark.numerics.collinearity import independent_columns
-from lagmark.numerics.lanes import lane_zeros
+from lagmark.numerics.lanes import WIDTH, lane_zeros
+
+_REPEATS = 1e-4  # The share of a marker's variance that the others leave unexplained
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +50,33 @@ def refuse_repeats(markers: Sequence[Marker]) -> None:
     values = np.zeros((len(markers), 1 + max(marker.trajectory.rows[-1] for marker in markers)))
     for row, marker in zip(values, markers, strict=True):
         row[marker.trajectory.rows] = np.nan_to_num(marker.standard)
-    for index, weights in independent_columns(values @ values.T).dependent.items():
+    gram = values @ values.T
+    for index, weights in independent_columns(gram, _REPEATS * gram.diagonal()).dependent.items():
         others = first_few(
-            each.trajectory.name for each, weight in zip(markers, weights, strict=True) if abs(weight) > 1e-6
+            each.trajectory.name for each, weight in zip(markers, weights, strict=True) if abs(weight) > 0.01
         )
         raise UnfitError(f"{markers[index].trajectory.name} repeats {others}. Leave it out.", "collinear")
 
 
-def measure(markers: Sequence[Marker], part: Part) -> Measurements:
-    """A part that conditions on entry has no samples."""
+def measure(markers: Sequence[Marker], part: Part, left: Floats | None = None) -> Measurements:
+    """A part that conditions on entry has no samples. For a single marker, `left` receives what remains of each row."""
     sizes = [(len(marker.trajectory.random), len(marker.trajectory.fixed)) for marker in markers]
-    width, rest = max((q + p + 1 for q, p in sizes), default=0), max((p + 1 for _, p in sizes), default=0)
+    width = max((q + p + 1 for q, p in sizes), default=0)
     out = Measurements(
-        lane_zeros(part.n_blocks, sum(q for q, _ in sizes), width),
-        lane_zeros(part.n_blocks, len(markers), rest, rest),
-        lane_zeros(part.n_blocks, len(markers)),
+        lane_zeros(part.n_blocks, sum(q for q, _ in sizes), width), lane_zeros(part.n_blocks, len(markers))
     )
-    first = 0
+    first, left = 0, np.empty((1, width)) if left is None else left
     for index, (marker, (q, _)) in enumerate(zip(markers if part.sign > 0 else (), sizes, strict=False)):
         design, start = marker.trajectory.design, marker.trajectory.sample_start
-        rotate_samples(design, marker.standard, start, part.subject, (index, first, q), np.empty(width), out)
+        rotate_samples(design, marker.standard, start, part.subject, (index, first, q), out, left)
         first += q
     return out
+
+
+def remainder_rows(marker: Marker, design: Floats) -> Floats:
+    """Of each sample's (X, y), what its subject's random effects cannot reach. `design` is Z and then this X."""
+    start, q = marker.trajectory.sample_start, len(marker.trajectory.random)
+    blocks, left = -(-(len(start) - 1) // WIDTH), np.zeros((len(design), design.shape[1] + 1))
+    out = Measurements(lane_zeros(blocks, q, left.shape[1]), lane_zeros(blocks, 1))
+    rotate_samples(design, marker.standard, start, np.arange(len(start) - 1), (0, 0, q), out, left)
+    return left[:, q:]

@@ -26,6 +26,7 @@ class MixedFit:
     marker: Marker
     layout: Layout
     measurements: list[Measurements]
+    remainder: Floats
     theta: Floats
     loglik: float
     n_samples: int
@@ -39,18 +40,22 @@ class MixedFit:
 def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change: bool) -> MixedFit:
     """`needs_change` says that a link reads only how the trajectory changes, in which subjects must then differ."""
     layout = Layout.independent([marker.trajectory])
-    measurements = [measure([marker], part) for part in parts]
+    left = np.zeros((len(marker.standard), sum(layout.sizes[0]) + 1))
+    measurements = [measure([marker], part, left) for part in parts]
+    remainder = (left.T @ left)[layout.n_effects :, layout.n_effects :]
     sampled = sum(part.sign > 0 for part in parts)
     counts = np.concatenate([each.counts.ravel() for each in measurements[:sampled]])
     n_samples = int(counts.sum())
-    start, plain_loglik = _starting_values(marker, layout, measurements[:sampled], counts)
-    likelihood = Likelihood(layout, parts[:sampled], measurements, threads=threads)
+    start, plain_loglik = _starting_values(marker, layout, measurements[:sampled], remainder, counts)
+    likelihood = Likelihood(layout, parts[:sampled], measurements, threads=threads, remainders=[remainder])
     found = maximise_mixed(likelihood, start)
     require_levels(marker, 2 * (found.peak - plain_loglik), len(layout.entries), start[layout.betas(0)])
     if needs_change and not marker.trajectory.random[0].picks:
         parallel = _parallel_loglik(likelihood, start)
         require_slopes(marker, 2 * (found.peak - parallel), len(layout.entries) - 1)
-    return MixedFit(marker, layout, measurements, found.theta, found.peak, n_samples, int(np.count_nonzero(counts)))
+    return MixedFit(
+        marker, layout, measurements, remainder, found.theta, found.peak, n_samples, int(np.count_nonzero(counts))
+    )
 
 
 def maximise_mixed(likelihood: Callable[[Floats], Point], start: Floats) -> Optimum:
@@ -65,14 +70,12 @@ def _parallel_loglik(likelihood: Likelihood, start: Floats) -> float:
 
 
 def _starting_values(
-    marker: Marker, layout: Layout, measurements: Sequence[Measurements], counts: Floats
+    marker: Marker, layout: Layout, measurements: Sequence[Measurements], within: Floats, counts: Floats
 ) -> tuple[Floats, float]:
     """Least squares, with its variance shared out by the scatter about subjects' own curves; and its likelihood."""
     (q, p), n_samples = layout.sizes[0], counts.sum()
-    within = sum(each.rest[:, 0].sum(axis=(0, 3)) for each in measurements)
-    within = within + np.tril(within, -1).T
-    rows = [each.rows[:, :, q:] for each in measurements]
-    total = within + sum(np.einsum("bqiw,bqjw->ij", each, each) for each in rows)
+    rows = [np.moveaxis(each.rows[:, :, q:], 2, 0).reshape(p + 1, -1) for each in measurements]
+    total = within + sum(each @ each.T for each in rows)
     beta = np.linalg.lstsq(total[:p, :p], total[:p, p], rcond=1e-12)[0]
     residual = np.append(-beta, 1.0)
     variance, freedom = residual @ total @ residual / n_samples, np.maximum(counts - q, 0).sum()

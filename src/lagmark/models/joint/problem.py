@@ -8,21 +8,21 @@ import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import UnfitError
+from lagmark.models.joint.associations import Associations
 from lagmark.models.joint.climb import Climb, Summit
 from lagmark.models.joint.constraints import Constraints
 from lagmark.models.joint.covariance import SMALLER_MODELS, starting_markers
 from lagmark.models.joint.design import Design
+from lagmark.models.joint.factors import TimedValues, steady_values
 from lagmark.models.joint.kernel.tables import Measurements
 from lagmark.models.joint.layout import Layout
 from lagmark.models.joint.likelihood import Likelihood
-from lagmark.models.joint.measurements import Marker, measure, refuse_repeats
+from lagmark.models.joint.measurements import Marker, measure, refuse_repeats, remainder_rows
 from lagmark.models.joint.mixed import MixedFit, fit_mixed, maximise_mixed
 from lagmark.models.joint.null import NullHazard, describe_slot
 from lagmark.models.joint.schedule import Schedule, observed_parts
+from lagmark.models.joint.timeline import Part
 from lagmark.numerics.newton import Point
-
-_RUNAWAY = 15.0  # A log hazard ratio for one standard deviation of a link
-_LONGEST_STEP = 2.0  # in the same terms, or in a standardised parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,10 @@ class MarkerSide:
     @property
     def markers(self) -> list[Marker]:
         return [each.marker for each in self.mixed]
+
+    def likelihood(self, parts: Sequence[Part], schedule: Schedule | None, threads: int) -> Likelihood:
+        remainders = [each.remainder for each in self.mixed]
+        return Likelihood(self.layout, parts, self.measurements, schedule, threads, remainders)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +81,7 @@ class Problem:
         return MarkerSide(mixed, layout, start, measurements)
 
     def likelihood(self, side: MarkerSide) -> Likelihood:
-        return Likelihood(side.layout, self.schedule.parts, side.measurements, self.schedule, self.threads)
+        return side.likelihood(self.schedule.parts, self.schedule, self.threads)
 
     def solve(
         self, side: MarkerSide, start: Floats | None = None, quick_level: int | None = None, held: Sequence[int] = ()
@@ -88,29 +92,29 @@ class Problem:
         """
         alphas = side.layout.size + np.delete(np.arange(self.n_associations), held)
         likelihood, constraints = self.likelihood(side), self._constraints(side, alphas)
-        places, spread = side.layout.size + np.arange(len(alphas)), np.delete(self._spreads(side), held)
-        ridge = self.design.study.options.ridge * spread**2
+        covariance = np.delete(np.delete(self._column_covariance(side), held, 0), held, 1)
+        associations = Associations(
+            side.layout.size + np.arange(len(alphas)), covariance, self.design.study.options.ridge
+        )
 
         def objective(values: Floats, level: int) -> Point:
             point = constraints.restrict(partial(likelihood, level=level))(values)
-            return _penalised(point, places, ridge) if ridge.any() else point
+            return associations.penalised(point)
 
         start = (np.concatenate([side.start, self.null.theta]) if start is None else start)[constraints.free]
-        max_change = np.full(len(start), _LONGEST_STEP)
-        max_change[places] /= spread
-        climb = Climb(objective, max_change, lambda values: bool(np.any(np.abs(values[places]) * spread > _RUNAWAY)))
+        climb = Climb(objective, likelihood.n_points, associations)
         if quick_level is None:
             summit = climb.checked(start, self.design.study.cohort.n_subjects)
         else:
             summit = climb.quick(start, quick_level)
-        if not summit.checked and climb.hopeless(summit.optimum.theta):
-            self._refuse_runaway(alphas[np.argmax(np.abs(summit.optimum.theta[places]) * spread)] - side.layout.size)
+        if not summit.checked and associations.run_away(summit.optimum.theta):
+            self._refuse_runaway(alphas[associations.strongest(summit.optimum.theta)] - side.layout.size)
         self._check_identified(summit, constraints, side.layout)
         theta = constraints.full(summit.optimum.theta)
         vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
         if self.design.study.options.robust:
-            vcov = vcov @ self._score_products(likelihood, theta, summit.level) @ vcov
-        loglik = summit.optimum.peak + 0.5 * float(ridge @ theta[alphas] ** 2) - _standardisation(side)
+            vcov = vcov @ self._score_products(side, theta, summit.level) @ vcov
+        loglik = summit.optimum.peak + associations.penalty(summit.optimum.theta) - _standardisation(side)
         converged = summit.checked and summit.optimum.converged
         return Solution(side, theta, vcov, loglik, len(constraints.free), summit.level, likelihood.passes, converged)
 
@@ -121,18 +125,9 @@ class Problem:
             markers = sum(each.loglik for each in side.mixed)
         else:
             sampled = [part for part in self.schedule.parts if part.sign > 0]
-            together = Likelihood(side.layout, sampled, side.measurements, threads=self.threads)
+            together = side.likelihood(sampled, None, self.threads)
             markers = maximise_mixed(together, solution.theta[: side.layout.size]).peak
         return max(0.0, 2 * (solution.loglik + _standardisation(side) - markers - self.null.peak(solution.level)))
-
-    def survival_to_entry(self, solution: Solution) -> float:
-        """The geometric mean over the subjects; 1 if all enter at the origin."""
-        late = [part for part in self.schedule.parts if part.sign < 0]
-        if not late:
-            return 1.0
-        side = solution.side
-        entries = Likelihood(side.layout, late, side.measurements[-len(late) :], Schedule(self.design, late))
-        return float(np.exp(-entries(solution.theta, solution.level).loglik / self.design.study.cohort.n_subjects))
 
     def twin_ratios(self, markers: Sequence[Marker]) -> Iterator[tuple[int, int, float]]:
         """(twin's slot, α's slot, ratio): the kernel's marker is centred, and ratio × α on the twin undoes that."""
@@ -155,27 +150,35 @@ class Problem:
         assert link is not None
         return self.design.study.marker_index(link.marker)
 
-    def link_deviations(self, layout: Layout, theta: Floats) -> Floats:
-        """Each association's between-subject standard deviation, for the standardised marker."""
-        factor = layout.factor(theta)
-        rows = [factor[layout.effects(self.marker_of(index))] for index in range(len(self.design.associations))]
-        return np.sqrt(
-            [np.sum(moments * (row @ row.T)) for moments, row in zip(self.design.random_readings, rows, strict=True)]
-        )
-
     def natural_deviations(self, solution: Solution) -> Floats:
-        scales = [solution.side.markers[self.marker_of(index)].scale for index in range(len(self.design.associations))]
-        return self.link_deviations(solution.side.layout, solution.theta) * scales
+        """Each association's link's standard deviation between subjects."""
+        side = solution.side
+        scales = [side.markers[self.marker_of(index)].scale for index in range(len(self.design.associations))]
+        return np.linalg.norm(self._loadings(side.layout, solution.theta), axis=(1, 2)) * scales
 
-    def _spreads(self, side: MarkerSide) -> Floats:
-        """For each α, the factor that makes it an effect per standard deviation of its link, by the separate fits."""
-        sizes = np.sqrt([moments.trace() for moments in self.design.random_readings])
-        return np.tile(self.link_deviations(side.layout, side.start) / sizes, self.design.n_causes)
+    def _loadings(self, layout: Layout, theta: Floats) -> Floats:
+        """How ξ moves each link of a standardised marker at the probe: (associations, events, K)."""
+        factor, readings = layout.factor(theta), enumerate(self.design.random_readings)
+        return np.array([each.T @ factor[layout.effects(self.marker_of(index))] for index, each in readings])
 
-    def _score_products(self, likelihood: Likelihood, theta: Floats, level: int) -> Floats:
+    def _column_covariance(self, side: MarkerSide) -> Floats:
+        """Between subjects, of the kernel's column for each α, by the separate fits."""
+        design, timed = self.design, TimedValues(*self.design.probe)
+        loadings = self._loadings(side.layout, side.start)
+        for row, column, scale in zip(loadings, design.associations, design.scales, strict=False):
+            steady = steady_values(column.others.part("steady"), design.study.cohort.n_subjects)[timed.subject]
+            row *= (steady * timed(column.others.part("timed")) / scale)[:, None]
+        return np.kron(np.eye(design.n_causes), np.tensordot(loadings, loadings, axes=((1, 2), (1, 2))))
+
+    def _score_products(self, side: MarkerSide, theta: Floats, level: int) -> Floats:
         scores = np.zeros((self.design.study.cohort.n_subjects, len(theta)))
-        for units in likelihood.by_unit(theta, level):
+        for units in self.likelihood(side).by_unit(theta, level):
             scores[units.part.subject[:, None], units.slots] += units.part.sign * units.scores
+        for index, marker in enumerate(side.markers):
+            betas, log_sigma = side.layout.betas(index), side.layout.log_sigma(index)
+            rows = remainder_rows(marker, marker.trajectory.design) * np.exp(-theta[log_sigma])
+            rows[:, -1] -= rows[:, :-1] @ theta[betas]
+            scores[:, np.r_[betas, log_sigma]] += marker.trajectory.by_subject(rows * rows[:, -1:])
         return scores.T @ scores
 
     def _check_size(self) -> None:
@@ -210,10 +213,3 @@ class Problem:
 def _standardisation(side: MarkerSide) -> float:
     """The log Jacobian between the markers as measured and as standardised."""
     return float(sum(each.n_samples * np.log(each.marker.scale) for each in side.mixed))
-
-
-def _penalised(point: Point, alphas: Ints, ridge: Floats) -> Point:
-    score, information = point.score.copy(), point.information.copy()
-    score[alphas] -= ridge * point.theta[alphas]
-    information[alphas, alphas] += ridge
-    return Point(point.theta, point.loglik - 0.5 * float(ridge @ point.theta[alphas] ** 2), score, information)

@@ -136,7 +136,7 @@ class JointScanner:
             return FeatureFit("not_converged", "the fit or its quadrature did not settle", **counts)
         return FeatureFit(
             "ok",
-            " ".join(fit_notes(solution)).replace(f"mean of {label(FEATURE)} ", "mean "),
+            " ".join(fit_notes(problem, solution)).replace(f"mean of {label(FEATURE)} ", "mean "),
             float(solution.theta[slot] / unit),
             float(np.sqrt(solution.vcov[slot, slot]) / unit),
             float(problem.natural_deviations(solution)[first]),

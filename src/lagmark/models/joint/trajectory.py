@@ -18,6 +18,7 @@ from lagmark.models.joint.factors import NO_TIMES, Factor, FactorMaker, Pick, Pr
 from lagmark.numerics.collinearity import independent_columns
 
 MAX_RANDOM_EFFECTS = 6
+MAX_FIXED_EFFECTS = 600
 
 
 class Trajectory:
@@ -54,6 +55,11 @@ class Trajectory:
                 f"{self.name} has {len(self.random)} random effects; the limit is {MAX_RANDOM_EFFECTS}. "
                 "Try (time | id) or (ns(time, 2) | id)."
             )
+        if len(self.fixed) > MAX_FIXED_EFFECTS:
+            raise LagmarkError(
+                f"{self.name} has {len(self.fixed):,} fixed effects; the limit is {MAX_FIXED_EFFECTS}. "
+                "Remove the effects of so many batches before the fit."
+            )
         self.shapes = list(dict.fromkeys([(), *(column.part("timed") for column in self.latent_columns)]))
         self.random_design, self.fixed_design = self._at_samples(self.random), self._at_samples(self.fixed)
         if "fixed_transform" not in learnt:
@@ -86,6 +92,10 @@ class Trajectory:
     @property
     def timed_factors(self) -> list[Factor]:
         return list(dict.fromkeys(factor for shape in self.shapes for factor, _ in shape))
+
+    def by_subject(self, values: Floats) -> Floats:
+        """Sums (subjects, columns) of values (samples, columns)."""
+        return np.transpose([np.bincount(self.subject, column, len(self.sample_start) - 1) for column in values.T])
 
     def kinks(self, origin: float, end: float) -> Floats:
         """Where the trajectory is not smooth, with panels that narrow towards a root or a log at 0."""

@@ -21,8 +21,8 @@ _MOST_SUBJECTS = 20_000
 _CELLS_AT_ONCE = 1 << 19
 
 
-class _Expected(NamedTuple):
-    """Time nodes from the origin to exit, with the events (nodes, causes) that each expects."""
+class Expected(NamedTuple):
+    """Time nodes, with the events (nodes, causes) that each expects."""
 
     subject: Ints
     time: Floats
@@ -31,15 +31,22 @@ class _Expected(NamedTuple):
 
 def expected_events(posterior: Posterior, hazard: Hazard) -> Floats:
     """Each subject's cumulative hazard (subjects, causes) from entry to exit, averaged over their posterior."""
-    study, expected = hazard.design.study, posterior.cumulative_hazard.copy()
-    late = study.cohort.entry > study.origin + study.cohort.tolerance
+    study = hazard.design.study
+    if study.cohort.entry.max() <= study.origin + study.cohort.tolerance:
+        return posterior.cumulative_hazard.copy()
+    expected = np.zeros_like(posterior.cumulative_hazard)
+    for nodes in expected_after_entry(posterior, hazard):
+        np.add.at(expected, nodes.subject, nodes.events)
+    return expected
+
+
+def expected_after_entry(posterior: Posterior, hazard: Hazard) -> Iterator[Expected]:
+    study = hazard.design.study
     for stratum in range(len(study.strata)):
-        members = np.flatnonzero(late & (study.stratum == stratum))
-        for nodes in _nodes(posterior, hazard, stratum, members, panel_edges(hazard.design, stratum, LADDER[2])):
-            np.subtract.at(
-                expected, nodes.subject, nodes.events * (nodes.time < study.cohort.entry[nodes.subject])[:, None]
-            )
-    return np.maximum(expected, 0.0)
+        members, edges = np.flatnonzero(study.stratum == stratum), panel_edges(hazard.design, stratum, LADDER[1])
+        for nodes in _nodes(posterior, hazard, stratum, members, edges):
+            followed = nodes.time > study.cohort.entry[nodes.subject]
+            yield Expected(nodes.subject[followed], nodes.time[followed], nodes.events[followed])
 
 
 def survival_check(posterior: Posterior, hazard: Hazard) -> pd.DataFrame:
@@ -83,7 +90,7 @@ def _kaplan_meier(risk: _AtRisk, event_times: Floats, grid: Floats) -> dict[str,
     return {"kaplan_meier": survival, "km_low": survival / factor, "km_high": np.minimum(survival * factor, 1.0)}
 
 
-def _nodes(posterior: Posterior, hazard: Hazard, stratum: int, members: Ints, edges: Floats) -> Iterator[_Expected]:
+def _nodes(posterior: Posterior, hazard: Hazard, stratum: int, members: Ints, edges: Floats) -> Iterator[Expected]:
     """The hazard's course comes from a normal posterior; each subject's total is then set to the exact one."""
     cohort, width = hazard.design.study.cohort, len(hazard.design.columns) + posterior.mean.shape[1]
     batch = max(1, _CELLS_AT_ONCE // (len(edges) * width))
@@ -100,4 +107,4 @@ def _nodes(posterior: Posterior, hazard: Hazard, stratum: int, members: Ints, ed
         events = hazard.expected(posterior, stratum, chosen[owner], time) * weight[:, None]
         totals = np.transpose([np.bincount(owner, cause, len(chosen)) for cause in events.T])
         exact = np.divide(posterior.cumulative_hazard[chosen], totals, out=np.zeros_like(totals), where=totals > 0)
-        yield _Expected(chosen[owner], time, events * exact[owner])
+        yield Expected(chosen[owner], time, events * exact[owner])

@@ -27,6 +27,7 @@ class Posterior:
     mean: Floats
     covariance: Floats
     cumulative_hazard: Floats
+    survival_to_entry: float  # the geometric mean
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> "Posterior":
@@ -34,15 +35,17 @@ class Posterior:
         count, factors = design.study.cohort.n_subjects, layout.n_factors
         mean, covariance = np.zeros((count, factors)), np.zeros((count, factors, factors))
         hazard = (design.cause[:, None] == np.arange(1, design.n_causes + 1)).astype(float)
+        log_survival = 0.0
         for units in problem.likelihood(solution.side).by_unit(solution.theta, solution.level):
-            if (part := units.part).sign > 0:
+            if (part := units.part).sign < 0:
+                log_survival += units.loglik.sum() / count
+            else:
                 mean[part.subject], covariance[part.subject] = units.mean, units.covariance
                 # The score for the level of a cause's baseline is its event less its expected cumulative hazard.
                 for cause, baseline in enumerate(design.baselines[part.stratum]):
                     places = np.searchsorted(units.slots, layout.size + design.baseline_slots(part.stratum, cause))
                     hazard[part.subject, cause] -= units.scores[:, places] @ baseline.level
-        problem.schedule.release()
-        return cls(problem, solution, mean, covariance, np.maximum(hazard, 0.0))
+        return cls(problem, solution, mean, covariance, np.maximum(hazard, 0.0), float(np.exp(log_survival)))
 
     def latent(self, marker: int, subject: Ints, time: Floats) -> tuple[Floats, Floats, Floats]:
         """The trajectory, the population's, and the posterior standard deviation."""

@@ -104,29 +104,15 @@ def spread_hazard(n_factors: int, out: Gaussian) -> None:
 
 
 @lean_piece
-def add_remainder(theta: Floats, markers: Ints, rest: Lanes, counts: Lanes, score: Lanes, hessian: Lanes) -> Lanes:
-    """The plain regression on what the random effects cannot reach. Returns its log-likelihood."""
+def add_constants(theta: Floats, markers: Ints, counts: Lanes, score: Lanes) -> Lanes:
+    """The normal constants of the samples beyond the q rows. Their sum of squares is added outside the kernel."""
     loglik = spread(0.0)
     for marker in range(len(markers)):
-        _, q, first_beta, p, log_sigma = _marker(markers, marker)
-        precision = math.exp(-2.0 * theta[log_sigma])
-        squares = rest[marker, p, p]
-        for i in range(p):
-            along = rest[marker, p, i]
-            for j in range(p):
-                along -= rest[marker, max(i, j), min(i, j)] * theta[first_beta + j]
-            squares -= theta[first_beta + i] * (along + rest[marker, p, i])
-            score[first_beta + i] += precision * along
-            if len(hessian):
-                hessian[log_sigma, first_beta + i] -= 2.0 * precision * along
-                for j in range(i + 1):
-                    hessian[first_beta + i, first_beta + j] -= precision * rest[marker, i, j]
+        _, q, _, _, log_sigma = _marker(markers, marker)
         # Fewer samples than random effects make this negative, which cancels the empty rows' share.
         freedom = counts[marker] - q
-        loglik -= freedom * theta[log_sigma] + 0.5 * precision * squares + _LOG_ROOT_TWO_PI * counts[marker]
-        score[log_sigma] += precision * squares - freedom
-        if len(hessian):
-            hessian[log_sigma, log_sigma] -= 2.0 * precision * squares
+        loglik -= freedom * theta[log_sigma] + _LOG_ROOT_TWO_PI * counts[marker]
+        score[log_sigma] -= freedom
     return loglik
 
 

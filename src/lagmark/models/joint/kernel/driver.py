@@ -23,7 +23,7 @@ def accumulate(
     """Add the blocks range(*blocks) to `totals`. An empty lane, with no samples and no follow-up, adds nothing."""
     gaussian, nodes, integral, work = scratch
     multipliers, at_event = as_lanes(timeline.multipliers), as_lanes(timeline.event)
-    rows, rest, counts = as_lanes(measurements.rows), as_lanes(measurements.rest), as_lanes(measurements.counts)
+    rows, counts = as_lanes(measurements.rows), as_lanes(measurements.counts)
     score, hessian = as_lanes(work.score), as_lanes(totals.hessian)
     for block in range(blocks[0], blocks[1], blocks[2]):
         conditioning.lay_out_vectors(theta, program, rows[block], multipliers, block, gaussian)
@@ -43,7 +43,7 @@ def accumulate(
         chain.project_vectors(gaussian, integral, work)
         chain.start_derivatives(program, gaussian, work)
         chain.add_event_score(theta, program, multipliers, block, integral, work)
-        loglik += conditioning.add_remainder(theta, program.markers, rest[block], counts[block], score, hessian)
+        loglik += conditioning.add_constants(theta, program.markers, counts[block], score)
         if len(hessian):
             chain.add_gaussian_hessian(program.atoms, program.n_factors, work, hessian)
             chain.add_event_hessian(program, integral, work, hessian)

@@ -15,13 +15,14 @@ def rotate_samples(
     sample_start: Ints,
     subjects: Ints,
     place: tuple[int, int, int],
-    work: Floats,
     out: Measurements,
+    left: Floats,
 ) -> None:
     """Givens rotations of the rows (Z, X, y), which are exact for any number of samples and for replicates.
 
     `design` is (samples, q + p) and `response` is NaN where a sample is not used. Lane k serves `subjects[k]`.
-    `place` is the marker, its first random effect and q. `work` holds q + p + 1 floats.
+    `place` is the marker, its first random effect and q. What remains of each sample's row is written to `left`
+    (samples, q + p + 1), which may have a single row if that is not wanted.
     """
     marker, first, q = place
     width = design.shape[1] + 1
@@ -30,6 +31,7 @@ def rotate_samples(
         for sample in range(sample_start[subjects[unit]], sample_start[subjects[unit] + 1]):
             if math.isnan(response[sample]):
                 continue
+            work = left[min(sample, len(left) - 1)]
             for k in range(width - 1):
                 work[k] = design[sample, k]
             work[width - 1] = response[sample]
@@ -43,7 +45,4 @@ def rotate_samples(
                         kept = out.rows[block, first + i, k, lane]
                         out.rows[block, first + i, k, lane] = cosine * kept + sine * work[k]
                         work[k] = cosine * work[k] - sine * kept
-            for i in range(width - q):
-                for k in range(i + 1):
-                    out.rest[block, marker, i, k, lane] += work[q + i] * work[q + k]
             out.counts[block, marker, lane] += 1.0

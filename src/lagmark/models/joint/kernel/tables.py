@@ -39,7 +39,6 @@ class Measurements(NamedTuple):
     """Each subject's samples, rotated into as many rows as there are random effects."""
 
     rows: Floats  # (blocks, q, columns, W): Z, X and y of the marker that owns the row
-    rest: Floats  # (blocks, markers, columns, columns, W): cross-products of X and y in what the rotation left
     counts: Floats  # (blocks, markers, W)
 
 
