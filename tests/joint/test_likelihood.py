@@ -197,7 +197,7 @@ def test_three_markers_on_pbcseq_against_an_importance_sample_of_all_six_effects
 def test_the_score_and_information_are_the_derivatives(formula, options):
     cohort = lm.simulate(120, seed=9, alpha=[0.3, 0.1], competing_alpha=[-0.2, 0.1], max_entry=2, event_rate=0.5)
     fitted = lm.joint(formula, cohort, baseline_hazard="weibull", **options).fitted
-    likelihood, rng = fitted.problem.likelihood(fitted.solution.side), np.random.default_rng(1)
+    likelihood, rng = fitted.solution.side.likelihood(fitted.problem.schedule), np.random.default_rng(1)
     theta = fitted.solution.theta * rng.uniform(0.9, 1.0, likelihood.size)
     point = likelihood(theta, 4)
     for step in 1e-5 * rng.standard_normal((4, len(theta))):

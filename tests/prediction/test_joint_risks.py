@@ -9,7 +9,7 @@ from joint.brute import piecewise, weibull
 from prediction.brute_risks import posterior_draws, risks, survival
 
 import lagmark as lm
-from lagmark.models.joint.forecast import JointForecaster
+from lagmark.models.joint.forecasting.forecaster import JointForecaster
 
 WINDOWS = [(0.0, 2.5), (0.7, 0.1), (3.0, 4.0)]
 

@@ -6,7 +6,7 @@ from lagmark.api.joint_fit import JointFit
 from lagmark.cohort import Cohort
 from lagmark.formula.features import features_meant
 from lagmark.models.joint.fit import FittedJoint, marker_columns, markers_for, read_formula
-from lagmark.models.joint.options import read_options
+from lagmark.models.joint.specification.options import read_options
 from lagmark.numerics.cores import allocated_cores, check_n_jobs, worker_count
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from lagmark.api.predict import Predicts
 from lagmark.cohort import Cohort
 from lagmark.models.joint.fit import FittedJoint
-from lagmark.models.joint.forecast import JointForecaster
+from lagmark.models.joint.forecasting.forecaster import JointForecaster
 from lagmark.prediction.predictor import Predictor
 from lagmark.prediction.setting import Setting
 

@@ -10,7 +10,7 @@ from lagmark.api.predict import Predicts
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError
 from lagmark.models.cox.forecast import CoxForecaster
-from lagmark.models.joint.forecast import JointForecaster
+from lagmark.models.joint.forecasting.forecaster import JointForecaster
 from lagmark.prediction.predictor import Predictor
 from lagmark.prediction.setting import Setting
 from lagmark.storage.files import damaged, read_content

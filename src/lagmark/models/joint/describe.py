@@ -12,14 +12,15 @@ from lagmark.cohort.fingerprints import content_hash
 from lagmark.errors import first_few
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
-from lagmark.models.joint.covariance import structure_name
-from lagmark.models.joint.curvature import CLEAR_BEND_P
-from lagmark.models.joint.design import Design
 from lagmark.models.joint.diagnostics.selection import selection_notes
-from lagmark.models.joint.effects import HazardColumn
 from lagmark.models.joint.natural import baseline_parameters, hazard_parameters, marker_parameters, random_rank
-from lagmark.models.joint.problem import Problem, Solution
-from lagmark.models.joint.study import Study
+from lagmark.models.joint.search.associations import link_deviations
+from lagmark.models.joint.search.covariance import structure_name
+from lagmark.models.joint.search.curvature import CLEAR_BEND_P
+from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.effects import HazardColumn
+from lagmark.models.joint.specification.study import Study
 from lagmark.models.joint.wording import conventions
 from lagmark.records.result import ChiSquare, Effect, Result
 
@@ -83,7 +84,7 @@ def _tests(problem: Problem, solution: Solution) -> Iterator[ChiSquare]:
 def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int, Effect]]:
     """Each effect with its slot: by cause in the order written, and then the nuisance terms."""
     design, time_unit = problem.design, problem.design.study.cohort.time_unit
-    deviations = problem.natural_deviations(solution)
+    deviations = link_deviations(design, solution.side, solution.theta)
     places = {id(column): index for index, column in enumerate(design.columns)}
     for columns in (design.written, design.twins.values()):
         for cause, cause_name in enumerate(design.study.causes if design.n_causes > 1 else [""]):

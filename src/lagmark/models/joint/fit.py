@@ -16,13 +16,13 @@ from lagmark.formula.links import Link
 from lagmark.formula.parser import parse
 from lagmark.formula.syntax import FEATURE, columns_in, mentions, render, with_feature
 from lagmark.models.joint.describe import describe, describe_briefly, marker_coverage, reported_effects
-from lagmark.models.joint.design import Design
 from lagmark.models.joint.diagnostics.hazard import Hazard
 from lagmark.models.joint.diagnostics.subjects import Posterior
 from lagmark.models.joint.model import JointModel
-from lagmark.models.joint.options import JointOptions
-from lagmark.models.joint.problem import Problem, Solution
-from lagmark.models.joint.study import Study
+from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.options import JointOptions
+from lagmark.models.joint.specification.study import Study
 from lagmark.numerics.blas import one_blas_thread
 from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import Result

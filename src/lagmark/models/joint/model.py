@@ -9,12 +9,12 @@ from lagmark.arrays import Floats
 from lagmark.cohort import Cohort, duration
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import Vocabulary, hazard_formula
-from lagmark.models.joint.design import Design
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.measurements import Marker
-from lagmark.models.joint.options import JointOptions
-from lagmark.models.joint.problem import Solution
-from lagmark.models.joint.study import Study
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.measurements import Marker
+from lagmark.models.joint.search.problem import Solution
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.options import JointOptions
+from lagmark.models.joint.specification.study import Study
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from lagmark.arrays import Floats
-from lagmark.models.joint.baseline import Baseline
-from lagmark.models.joint.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.specification.baseline import Baseline
 from lagmark.records.result import Parameter
 
 _SINGULAR = 1e-5  # An eigenvalue of the whitened D, on the scale on which the marker's variance is 1
@@ -30,7 +30,7 @@ def _hazard_transform(problem: Problem, solution: Solution) -> Floats:
         slots = [design.slot(cause, column) for column in range(len(design.columns))]
         transform[slots] /= design.scales[:, None]
         for index in range(len(design.associations)):
-            transform[slots[index]] /= markers[problem.marker_of(index)].scale
+            transform[slots[index]] /= markers[design.marker_of(index)].scale
         for stratum, row in enumerate(design.baselines):
             transform[design.baseline_slots(stratum, cause)] -= np.outer(
                 row[cause].level, design.centres @ transform[slots]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.measurements import Marker
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.measurements import Marker
 
 
 def linear_form(

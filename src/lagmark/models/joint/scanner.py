@@ -11,12 +11,14 @@ from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.hazard import HazardFormula, uses_feature
 from lagmark.formula.syntax import FEATURE, label, mentions, with_feature
 from lagmark.models.joint.describe import SD_OF, fit_notes
-from lagmark.models.joint.design import Design
 from lagmark.models.joint.fit import FittedJoint, markers_for
-from lagmark.models.joint.options import JointOptions, read_options
-from lagmark.models.joint.problem import MarkerSide, Problem, Solution
-from lagmark.models.joint.study import Study
-from lagmark.models.joint.trajectory import response_values
+from lagmark.models.joint.search.associations import link_deviations
+from lagmark.models.joint.search.marker_side import MarkerSide
+from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.options import JointOptions, read_options
+from lagmark.models.joint.specification.study import Study
+from lagmark.models.joint.specification.trajectory import response_values
 from lagmark.models.joint.wording import conventions
 from lagmark.numerics.cores import allocated_cores
 from lagmark.records.protocols import FeatureFit
@@ -128,7 +130,7 @@ class JointScanner:
             chisq = self._chisq(problem, solution, scanned)
         except UnfitError as fault:
             return _refused(fault)
-        first, mixed = scanned[0], side.mixed[problem.marker_of(scanned[0])]
+        first, mixed = scanned[0], side.mixed[design.marker_of(scanned[0])]
         slot, unit = side.layout.size + design.slot(0, first), design.scales[first] * mixed.marker.scale
         counts: dict[str, Any] = {"n_samples": mixed.n_samples, "n_subjects": design.study.cohort.n_subjects}
         counts["n_events"] = int(np.count_nonzero(design.cause))
@@ -139,7 +141,7 @@ class JointScanner:
             " ".join(fit_notes(problem, solution)).replace(f"mean of {label(FEATURE)} ", "mean "),
             float(solution.theta[slot] / unit),
             float(np.sqrt(solution.vcov[slot, slot]) / unit),
-            float(problem.natural_deviations(solution)[first]),
+            float(link_deviations(design, solution.side, solution.theta)[first]),
             chisq,
             len(scanned) * design.n_causes,
             **counts,

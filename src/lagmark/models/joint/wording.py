@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.syntax import label
-from lagmark.models.joint.design import Design
+from lagmark.models.joint.specification.design import Design
 
 _EARLY = {
     "carry": "Until a full lag has passed, a link reads the trajectory at the origin (carry rule).",

@@ -9,13 +9,13 @@ from lagmark.arrays import Floats, Ints
 from lagmark.errors import LagmarkError
 from lagmark.io.names import as_list
 from lagmark.models.joint.diagnostics.subjects import Posterior
-from lagmark.models.joint.effects import HazardColumn
-from lagmark.models.joint.factors import TimedValues, steady_values
+from lagmark.models.joint.likelihood.resolution import LADDER
+from lagmark.models.joint.likelihood.timeline import panel_edges, singularity
 from lagmark.models.joint.natural import hazard_parameters
 from lagmark.models.joint.posterior import linear_form, moments
-from lagmark.models.joint.problem import Problem, Solution
-from lagmark.models.joint.resolution import LADDER
-from lagmark.models.joint.timeline import panel_edges, singularity
+from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.specification.effects import HazardColumn
+from lagmark.models.joint.specification.factors import TimedValues, steady_values
 from lagmark.numerics.distributions import Z_95
 from lagmark.numerics.quadrature import panel_nodes
 from lagmark.records.curves import stepped_grid
@@ -29,7 +29,7 @@ class Hazard:
 
     def __init__(self, problem: Problem, solution: Solution) -> None:
         design = self.design = problem.design
-        self._problem, self._solution = problem, solution
+        self._solution = solution
         self._estimate, self._vcov = hazard_parameters(problem, solution)
         columns = range(len(design.columns))
         self._slots = np.array([[design.slot(cause, each) for each in columns] for cause in range(design.n_causes)])
@@ -51,7 +51,7 @@ class Hazard:
             if column.link and column.constant:
                 values[index] *= readings[column.link][column.component, 0]
             elif column.link:
-                marker, shapes = self._problem.marker_of(index), readings[column.link][column.component]
+                marker, shapes = design.marker_of(index), readings[column.link][column.component]
                 mean, own = linear_form(
                     side.markers[marker], marker, side.layout, self._solution.theta, shapes, subject
                 )
@@ -111,7 +111,7 @@ class Hazard:
             if column.link:
                 values[index] *= design.readers[column.link](time, anyone)[column.component, 0]
             if column.link and not column.constant:
-                values[index] *= centered * self._solution.side.markers[self._problem.marker_of(index)].centre
+                values[index] *= centered * self._solution.side.markers[design.marker_of(index)].centre
         return values
 
     def _others(self, column: HazardColumn, time: Floats, centered: bool) -> Floats:

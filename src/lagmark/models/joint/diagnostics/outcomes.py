@@ -10,8 +10,8 @@ from lagmark.arrays import Floats, Ints
 from lagmark.cohort.steps_visits import spans
 from lagmark.models.joint.diagnostics.hazard import Hazard
 from lagmark.models.joint.diagnostics.subjects import Posterior
-from lagmark.models.joint.resolution import LADDER
-from lagmark.models.joint.timeline import panel_edges, singularity
+from lagmark.models.joint.likelihood.resolution import LADDER
+from lagmark.models.joint.likelihood.timeline import panel_edges, singularity
 from lagmark.numerics.distributions import Z_95
 from lagmark.numerics.quadrature import panel_nodes
 

@@ -12,7 +12,7 @@ from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.diagnostics.hazard import Hazard
 from lagmark.models.joint.diagnostics.outcomes import expected_after_entry
 from lagmark.models.joint.diagnostics.subjects import Posterior
-from lagmark.models.joint.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem, Solution
 
 _FEW_SURVIVE = 0.2
 _AT_ODDS = 4.0  # standard deviations

@@ -12,7 +12,7 @@ from lagmark.errors import LagmarkError
 from lagmark.io.names import as_list
 from lagmark.models.joint.natural import random_names, random_transform
 from lagmark.models.joint.posterior import latent_values
-from lagmark.models.joint.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem, Solution
 from lagmark.records.curves import band
 
 MOST_TRAJECTORY_ROWS = 50_000_000
@@ -36,7 +36,7 @@ class Posterior:
         mean, covariance = np.zeros((count, factors)), np.zeros((count, factors, factors))
         hazard = (design.cause[:, None] == np.arange(1, design.n_causes + 1)).astype(float)
         log_survival = 0.0
-        for units in problem.likelihood(solution.side).by_unit(solution.theta, solution.level):
+        for units in solution.side.likelihood(problem.schedule).by_unit(solution.theta, solution.level):
             if (part := units.part).sign < 0:
                 log_survival += units.loglik.sum() / count
             else:

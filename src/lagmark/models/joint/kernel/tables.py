@@ -107,7 +107,6 @@ class Integral(NamedTuple):
     root: Floats
     axes: Floats
     point: Floats  # (1 + r, W): (1, u)
-    products: Floats
     slope: Floats  # (F, W)
     local: Floats
     score: Floats
@@ -144,7 +143,7 @@ def allocate_scratch(program: Program, timeline: Timeline) -> Scratch:
     local, pairs = functions + random * r, (r + 1) * (r + 2) // 2
     gaussian = (directions, q), (directions, random), (q, q), (random, q), (functions,), (r, factors + q), (random, r)
     at_nodes = (nodes * functions,), (nodes,), (nodes + 1, r + 1), (nodes,), (nodes, pairs)
-    adaptive = (r,), (r,), (r, r), (r, r), (r, r), (r + 1,), (pairs,)
+    adaptive = (r,), (r,), (r, r), (r, r), (r, r), (r + 1,)
     integral = *adaptive, (functions,), (local,), (local,), (local, local), (random, random)
     by_vector = (directions,), (directions,), (vectors, random), (vectors, vectors), (vectors, vectors)
     chain = *by_vector, (program.n_coupled, q), (parameters, local), (local,), (parameters,)

@@ -14,7 +14,15 @@ from lagmark.formula.scopes import sample_scope
 from lagmark.formula.syntax import Node, label
 from lagmark.formula.terms import Product as Term
 from lagmark.formula.terms import keeps_every_level
-from lagmark.models.joint.factors import NO_TIMES, Factor, FactorMaker, Pick, Product, TimedValues, products
+from lagmark.models.joint.specification.factors import (
+    NO_TIMES,
+    Factor,
+    FactorMaker,
+    Pick,
+    Product,
+    TimedValues,
+    products,
+)
 from lagmark.numerics.collinearity import independent_columns
 
 MAX_RANDOM_EFFECTS = 6
@@ -61,12 +69,12 @@ class Trajectory:
                 "Remove the effects of so many batches before the fit."
             )
         self.shapes = list(dict.fromkeys([(), *(column.part("timed") for column in self.latent_columns)]))
-        self.random_design, self.fixed_design = self._at_samples(self.random), self._at_samples(self.fixed)
+        random_design, fixed_design = self._at_samples(self.random), self._at_samples(self.fixed)
         if "fixed_transform" not in learnt:
-            self._learn_whitening()
+            self._learn_whitening(random_design, fixed_design)
         self.fixed_transform = np.array(learnt["fixed_transform"]).reshape(len(self.fixed), len(self.fixed))
         self.random_transform = np.array(learnt["random_transform"])
-        whitened = [self.random_transform.T @ self.random_design, self.fixed_transform.T @ self.fixed_design]
+        whitened = [self.random_transform.T @ random_design, self.fixed_transform.T @ fixed_design]
         self.design = np.ascontiguousarray(np.vstack(whitened).T)
 
     @cached_property
@@ -135,13 +143,13 @@ class Trajectory:
         values = pick.factor.columns.values[pick.column]
         return values[self.subject] if pick.factor.kind == "steady" else values
 
-    def _learn_whitening(self) -> None:
+    def _learn_whitening(self, random_design: Floats, fixed_design: Floats) -> None:
         random = np.zeros((len(self.random), len(self.random)))
         for block in self.blocks:
             chosen = slice(block.start, block.stop)
-            random[chosen, chosen] = self._whitening(self.random_design[chosen], self.random[chosen])
+            random[chosen, chosen] = self._whitening(random_design[chosen], self.random[chosen])
         self.learnt["random_transform"] = random.tolist()
-        self.learnt["fixed_transform"] = self._whitening(self.fixed_design, self.fixed).tolist()
+        self.learnt["fixed_transform"] = self._whitening(fixed_design, self.fixed).tolist()
 
     def _whitening(self, design: Floats, columns: Sequence[Product]) -> Floats:
         """The upper triangle T that makes the columns orthonormal over the samples."""

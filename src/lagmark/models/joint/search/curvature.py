@@ -6,7 +6,7 @@ a null marker seems to predict the event. At 5,000 subjects that can make half o
 
 import numpy as np
 
-from lagmark.models.joint.measurements import Marker, remainder_rows
+from lagmark.models.joint.likelihood.measurements import Marker, remainder_rows
 from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.distributions import chi_square_p
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.intervals import Intervals
-from lagmark.models.joint.design import Design
-from lagmark.models.joint.likelihood import Likelihood
-from lagmark.models.joint.measurements import Marker, measure
+from lagmark.models.joint.likelihood.evaluation import Likelihood
+from lagmark.models.joint.likelihood.measurements import Marker, measure
+from lagmark.models.joint.likelihood.resolution import LADDER
+from lagmark.models.joint.likelihood.schedule import Schedule, split_units
+from lagmark.models.joint.likelihood.timeline import panel_edges, singularity
 from lagmark.models.joint.model import JointModel
-from lagmark.models.joint.resolution import LADDER
-from lagmark.models.joint.schedule import Schedule, split_units
-from lagmark.models.joint.timeline import panel_edges, singularity
+from lagmark.models.joint.specification.design import Design
 from lagmark.numerics.quadrature import panel_nodes
 from lagmark.records.forecast import Remarks, Windows
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lagmark.arrays import Floats
-from lagmark.models.joint.associations import Associations
-from lagmark.models.joint.resolution import TOP_LEVEL
+from lagmark.models.joint.likelihood.resolution import TOP_LEVEL
+from lagmark.models.joint.search.associations import Associations
 from lagmark.numerics.newton import Optimum, Point, maximise
 
 _APPROACH = 0.2  # Standard errors. The step that follows leaves about a hundredth of this.

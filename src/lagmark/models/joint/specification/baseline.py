@@ -8,7 +8,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats
 from lagmark.errors import LagmarkError, UnfitError
-from lagmark.models.joint.options import JointOptions
+from lagmark.models.joint.specification.options import JointOptions
 from lagmark.numerics.splines import bspline_basis
 
 _MOST_KNOTS = 5

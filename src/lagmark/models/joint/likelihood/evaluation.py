@@ -10,11 +10,11 @@ import numpy as np
 from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.kernel.driver import accumulate
 from lagmark.models.joint.kernel.tables import Measurements, Program, Rule, Scratch, Timeline, Totals, allocate_scratch
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.program import compile_program
-from lagmark.models.joint.resolution import rule_at
-from lagmark.models.joint.schedule import Schedule
-from lagmark.models.joint.timeline import Part, no_timeline
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.program import compile_program
+from lagmark.models.joint.likelihood.resolution import rule_at
+from lagmark.models.joint.likelihood.schedule import Schedule
+from lagmark.models.joint.likelihood.timeline import Part, no_timeline
 from lagmark.numerics.lanes import WIDTH, lane_zeros
 from lagmark.numerics.newton import Point
 

@@ -9,8 +9,8 @@ from lagmark.arrays import Floats
 from lagmark.errors import UnfitError, first_few
 from lagmark.models.joint.kernel.rotation import rotate_samples
 from lagmark.models.joint.kernel.tables import Measurements
-from lagmark.models.joint.timeline import Part
-from lagmark.models.joint.trajectory import Trajectory
+from lagmark.models.joint.likelihood.timeline import Part
+from lagmark.models.joint.specification.trajectory import Trajectory
 from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.lanes import WIDTH, lane_zeros
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from lagmark.arrays import Floats
 from lagmark.errors import UnfitError
-from lagmark.models.joint.constraints import Constraints
-from lagmark.models.joint.curvature import bend_p
 from lagmark.models.joint.kernel.tables import Measurements
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.likelihood import Likelihood
-from lagmark.models.joint.measurements import Marker, measure
-from lagmark.models.joint.subject_variance import require_levels, require_slopes
-from lagmark.models.joint.timeline import Part
+from lagmark.models.joint.likelihood.evaluation import Likelihood
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.measurements import Marker, measure
+from lagmark.models.joint.likelihood.timeline import Part
+from lagmark.models.joint.search.constraints import Constraints
+from lagmark.models.joint.search.curvature import bend_p
+from lagmark.models.joint.search.subject_variance import require_levels, require_slopes
 from lagmark.numerics.newton import Optimum, Point, maximise
 
 

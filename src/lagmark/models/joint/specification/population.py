@@ -12,7 +12,7 @@ from lagmark.errors import LagmarkError, UnfitError, first_few
 from lagmark.formula.evaluate import Learnt, categories, level_codes
 from lagmark.formula.scopes import subject_scope
 from lagmark.formula.syntax import TIME, Call, Node, columns_in, label, mentions
-from lagmark.models.joint.options import JointOptions
+from lagmark.models.joint.specification.options import JointOptions
 
 MAX_STRATA = 200
 

@@ -11,13 +11,13 @@ from lagmark.cohort import Cohort, duration
 from lagmark.errors import LagmarkError, first_few
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
 from lagmark.formula.syntax import columns_in, label
-from lagmark.models.joint.design import Design
-from lagmark.models.joint.forecast_subjects import SHARE_LEVEL, SHARE_POINTS, Subjects
+from lagmark.models.joint.forecasting.subjects import SHARE_LEVEL, SHARE_POINTS, Subjects
+from lagmark.models.joint.likelihood.resolution import LADDER, TOP_LEVEL
 from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.posterior import latent_values
-from lagmark.models.joint.resolution import LADDER, TOP_LEVEL
-from lagmark.models.joint.study import marker_formulas
-from lagmark.models.joint.trajectory import response_values
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.study import marker_formulas
+from lagmark.models.joint.specification.trajectory import response_values
 from lagmark.records.forecast import Paths, Risks, Windows, delta_variance
 from lagmark.records.result import Result
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.joint.effects import HazardColumn
-from lagmark.models.joint.factors import Pick, Product, steady_values
 from lagmark.models.joint.kernel.tables import Program
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.time_basis import TimeBasis
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.time_basis import TimeBasis
+from lagmark.models.joint.specification.effects import HazardColumn
+from lagmark.models.joint.specification.factors import Pick, Product, steady_values
 
 
 class Entry(NamedTuple):

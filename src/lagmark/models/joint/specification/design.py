@@ -11,11 +11,11 @@ from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary, reads_assays
 from lagmark.formula.syntax import label
-from lagmark.models.joint.baseline import Baseline, check_knots, learn_baseline
-from lagmark.models.joint.effects import HazardColumn, constant_twin, hazard_columns, latent_links
-from lagmark.models.joint.factors import Factor, TimedValues, products, steady_values
-from lagmark.models.joint.readings import Reader
-from lagmark.models.joint.study import Study
+from lagmark.models.joint.specification.baseline import Baseline, check_knots, learn_baseline
+from lagmark.models.joint.specification.effects import HazardColumn, constant_twin, hazard_columns, latent_links
+from lagmark.models.joint.specification.factors import Factor, TimedValues, products, steady_values
+from lagmark.models.joint.specification.readings import Reader
+from lagmark.models.joint.specification.study import Study
 
 MAX_COEFFICIENTS = 500
 _PROBED_EVENTS = 256
@@ -86,6 +86,11 @@ class Design:
         return (
             slot % count if slot < self.n_causes * count else count + (slot - self.n_causes * count) % len(self.linear)
         )
+
+    def marker_of(self, association: int) -> int:
+        link = self.associations[association].link
+        assert link is not None
+        return self.study.marker_index(link.marker)
 
     def twin_column(self, association: int) -> int:
         return len(self.columns) - len(self.twins) + list(self.twins).index(association)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.formula.links import Link
-from lagmark.models.joint.trajectory import Trajectory
+from lagmark.models.joint.specification.trajectory import Trajectory
 from lagmark.numerics.quadrature import panel_nodes
 
 _POINTS = 5  # Exact for a cubic weight curve times a cubic trajectory, and beyond.

@@ -10,7 +10,7 @@ from lagmark.errors import LagmarkError
 from lagmark.formula.hazard import HazardFormula, Term, term_name
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label, render
-from lagmark.models.joint.factors import FactorMaker, Pick, Product, TimedValues, products
+from lagmark.models.joint.specification.factors import FactorMaker, Pick, Product, TimedValues, products
 
 
 class TimeKey(NamedTuple):

@@ -13,11 +13,17 @@ from lagmark.formula.hazard import HazardFormula, Vocabulary
 from lagmark.formula.marker import MarkerFormula, marker_formula, straight_line
 from lagmark.formula.scopes import subject_scope, time_scope
 from lagmark.formula.syntax import FEATURE, Node, columns_in, label, mentions
-from lagmark.models.joint.effects import latent_links
-from lagmark.models.joint.factors import FactorMaker
-from lagmark.models.joint.options import JointOptions
-from lagmark.models.joint.population import chosen_cause, common_origin, complete_subjects, stratify, usable_samples
-from lagmark.models.joint.trajectory import Trajectory, response_values
+from lagmark.models.joint.specification.effects import latent_links
+from lagmark.models.joint.specification.factors import FactorMaker
+from lagmark.models.joint.specification.options import JointOptions
+from lagmark.models.joint.specification.population import (
+    chosen_cause,
+    common_origin,
+    complete_subjects,
+    stratify,
+    usable_samples,
+)
+from lagmark.models.joint.specification.trajectory import Trajectory, response_values
 
 MAX_MARKERS = 60
 

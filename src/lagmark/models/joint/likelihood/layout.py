@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.joint.trajectory import Trajectory
+from lagmark.models.joint.specification.trajectory import Trajectory
 
 
 @dataclass(frozen=True)

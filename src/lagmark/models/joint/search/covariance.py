@@ -9,11 +9,11 @@ from scipy import linalg
 
 from lagmark.arrays import Floats
 from lagmark.errors import LagmarkError, UnfitError
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.likelihood import Likelihood
-from lagmark.models.joint.mixed import MixedFit
-from lagmark.models.joint.options import JointOptions
-from lagmark.models.joint.timeline import Part
+from lagmark.models.joint.likelihood.evaluation import Likelihood
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.timeline import Part
+from lagmark.models.joint.search.mixed import MixedFit
+from lagmark.models.joint.specification.options import JointOptions
 
 MOST_EFFECTS_FOR_FULL = 16
 MOST_AUTOMATIC_FACTORS = 4

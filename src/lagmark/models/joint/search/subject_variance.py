@@ -5,7 +5,7 @@ from scipy import special
 
 from lagmark.arrays import Floats
 from lagmark.errors import UnfitError
-from lagmark.models.joint.measurements import Marker
+from lagmark.models.joint.likelihood.measurements import Marker
 from lagmark.numerics.distributions import chi_square_p
 
 NEEDED_P = 1e-3

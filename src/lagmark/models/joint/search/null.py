@@ -6,12 +6,12 @@ import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import UnfitError
-from lagmark.models.joint.constraints import Constraints
-from lagmark.models.joint.design import Design
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.likelihood import Likelihood
-from lagmark.models.joint.measurements import measure
-from lagmark.models.joint.schedule import Schedule
+from lagmark.models.joint.likelihood.evaluation import Likelihood
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.measurements import measure
+from lagmark.models.joint.likelihood.schedule import Schedule
+from lagmark.models.joint.search.constraints import Constraints
+from lagmark.models.joint.specification.design import Design
 from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.newton import Optimum, maximise
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.joint.design import Design
 from lagmark.models.joint.kernel.tables import Program, Timeline
-from lagmark.models.joint.layout import Layout
-from lagmark.models.joint.program import Entries, compile_program
-from lagmark.models.joint.resolution import LADDER
-from lagmark.models.joint.study import Study
-from lagmark.models.joint.time_basis import TimeBasis
-from lagmark.models.joint.timeline import Part, build_timeline
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.program import Entries, compile_program
+from lagmark.models.joint.likelihood.resolution import LADDER
+from lagmark.models.joint.likelihood.time_basis import TimeBasis
+from lagmark.models.joint.likelihood.timeline import Part, build_timeline
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.study import Study
 
 _PART_SIZE = 16_384  # Bounds the temporary arrays of a timeline, and keeps them in cache.
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.joint.design import Design
-from lagmark.models.joint.effects import TimeKey
-from lagmark.models.joint.factors import TimedValues
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.effects import TimeKey
+from lagmark.models.joint.specification.factors import TimedValues
 from lagmark.numerics.quadrature import panel_nodes
 
 _SPANNED = 1e-7  # Above the error of a numerical slope, and far below anything that data could tell apart.

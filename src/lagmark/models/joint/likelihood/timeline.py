@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort.steps_visits import spans
-from lagmark.models.joint.design import Design
 from lagmark.models.joint.kernel.tables import Timeline
-from lagmark.models.joint.program import Entries
-from lagmark.models.joint.resolution import Resolution
+from lagmark.models.joint.likelihood.program import Entries
+from lagmark.models.joint.likelihood.resolution import Resolution
+from lagmark.models.joint.specification.design import Design
 from lagmark.numerics.lanes import WIDTH, lane_zeros
 from lagmark.numerics.quadrature import panel_nodes
 

@@ -1,0 +1,1 @@
+"""Dynamic prediction from a joint model."""

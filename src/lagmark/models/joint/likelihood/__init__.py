@@ -1,0 +1,1 @@
+"""From a specification to the kernel's tables, and the log-likelihood that it returns."""

@@ -1,0 +1,77 @@
+"""The size of the associations, in log hazard ratios between subjects: for steps, for separation, and for the ridge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lagmark.arrays import Floats, Ints
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.search.marker_side import MarkerSide
+from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.factors import TimedValues, steady_values
+from lagmark.numerics.newton import Point, largest
+
+_RUNAWAY = 15.0  # The standard deviation of the log hazard
+
+
+@dataclass(frozen=True, eq=False)
+class Associations:
+    """`places` are theirs among the free parameters, and `covariance` is their columns'.
+
+    Columns that nearly repeat each other have large coefficients that cancel, so only their sum has a size.
+    """
+
+    places: Ints
+    covariance: Floats
+    ridge: float
+
+    @classmethod
+    def of(cls, design: Design, side: MarkerSide, held: Sequence[int]) -> "Associations":
+        """Those not `held` at 0, with the covariance between subjects that the markers' separate fits give."""
+        loadings, timed = _loadings(design, side.layout, side.start), TimedValues(*design.probe)
+        for row, column, scale in zip(loadings, design.associations, design.scales, strict=False):
+            steady = steady_values(column.others.part("steady"), design.study.cohort.n_subjects)[timed.subject]
+            row *= (steady * timed(column.others.part("timed")) / scale)[:, None]
+        covariance = np.kron(np.eye(design.n_causes), np.tensordot(loadings, loadings, axes=((1, 2), (1, 2))))
+        free = np.delete(np.arange(len(covariance)), held)
+        return cls(side.layout.size + np.arange(len(free)), covariance[free][:, free], design.study.options.ridge)
+
+    def step_size(self, change: Floats) -> float:
+        return max(largest(np.delete(change, self.places)), self._spread(change))
+
+    def run_away(self, theta: Floats) -> bool:
+        return self._spread(theta) > _RUNAWAY
+
+    def strongest(self, theta: Floats) -> int:
+        return int(np.argmax(theta[self.places] ** 2 * self.covariance.diagonal()))
+
+    def penalty(self, theta: Floats) -> float:
+        return 0.5 * self.ridge * float(self.covariance.diagonal() @ theta[self.places] ** 2)
+
+    def penalised(self, point: Point) -> Point:
+        if not self.ridge:
+            return point
+        score, information, curvature = (
+            point.score.copy(),
+            point.information.copy(),
+            self.ridge * self.covariance.diagonal(),
+        )
+        score[self.places] -= curvature * point.theta[self.places]
+        information[self.places, self.places] += curvature
+        return Point(point.theta, point.loglik - self.penalty(point.theta), score, information)
+
+    def _spread(self, theta: Floats) -> float:
+        return float(np.sqrt(abs(theta[self.places] @ self.covariance @ theta[self.places])))
+
+
+def link_deviations(design: Design, side: MarkerSide, theta: Floats) -> Floats:
+    """Each association's link's standard deviation between subjects, in its marker's own units."""
+    scales = [side.markers[design.marker_of(index)].scale for index in range(len(design.associations))]
+    return np.linalg.norm(_loadings(design, side.layout, theta), axis=(1, 2)) * scales
+
+
+def _loadings(design: Design, layout: Layout, theta: Floats) -> Floats:
+    """How ξ moves each link of a standardised marker at the design's probe: (associations, events, K)."""
+    factor, readings = layout.factor(theta), enumerate(design.random_readings)
+    return np.array([each.T @ factor[layout.effects(design.marker_of(index))] for index, each in readings])

@@ -1,0 +1,72 @@
+"""The markers' data and their separate fits, which serve every lag."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lagmark.arrays import Floats
+from lagmark.models.joint.kernel.tables import Measurements
+from lagmark.models.joint.likelihood.evaluation import Likelihood
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.measurements import Marker, measure, refuse_repeats, remainder_rows
+from lagmark.models.joint.likelihood.schedule import Schedule
+from lagmark.models.joint.likelihood.timeline import Part
+from lagmark.models.joint.search.covariance import starting_markers
+from lagmark.models.joint.search.mixed import MixedFit, fit_mixed, maximise_mixed
+from lagmark.models.joint.specification.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerSide:
+    """`start` is the markers' part of θ by the separate fits, and `measurements` follow the `parts`."""
+
+    mixed: list[MixedFit]
+    layout: Layout
+    start: Floats
+    parts: Sequence[Part]
+    measurements: list[Measurements]
+    threads: int
+
+    @classmethod
+    def fit(cls, design: Design, responses: Sequence[Floats], parts: Sequence[Part], threads: int) -> "MarkerSide":
+        markers = [Marker.learn(*pair) for pair in zip(design.study.trajectories, responses, strict=True)]
+        refuse_repeats(markers)
+        changing = {link.marker for link in design.readers if link.kind in ("slope", "change")}
+        mixed = [fit_mixed(each, parts, threads, each.trajectory.formula.response in changing) for each in markers]
+        layout, start = starting_markers(mixed, parts, design.study.options)
+        measurements = mixed[0].measurements if len(mixed) == 1 else [measure(markers, part) for part in parts]
+        return cls(mixed, layout, start, parts, measurements, threads)
+
+    @property
+    def markers(self) -> list[Marker]:
+        return [each.marker for each in self.mixed]
+
+    @property
+    def log_jacobian(self) -> float:
+        """What standardising the markers adds to the log-likelihood."""
+        return float(sum(each.n_samples * np.log(each.marker.scale) for each in self.mixed))
+
+    def likelihood(self, schedule: Schedule | None) -> Likelihood:
+        """With the hazard that the schedule holds, or alone."""
+        parts = schedule.parts if schedule else [part for part in self.parts if part.sign > 0]
+        remainders = [each.remainder for each in self.mixed]
+        return Likelihood(self.layout, parts, self.measurements, schedule, self.threads, remainders)
+
+    def peak(self, near: Floats) -> float:
+        """The maximised log-likelihood of the standardised markers without the hazard."""
+        if self.layout == Layout.independent([marker.trajectory for marker in self.markers]):
+            return sum(each.loglik for each in self.mixed)
+        return maximise_mixed(self.likelihood(None), near[: self.layout.size]).peak
+
+    def subject_scores(self, schedule: Schedule, theta: Floats, level: int) -> Floats:
+        """(subjects, parameters)."""
+        scores = np.zeros((schedule.design.study.cohort.n_subjects, len(theta)))
+        for units in self.likelihood(schedule).by_unit(theta, level):
+            scores[units.part.subject[:, None], units.slots] += units.part.sign * units.scores
+        for index, marker in enumerate(self.markers):
+            betas, log_sigma = self.layout.betas(index), self.layout.log_sigma(index)
+            rows = remainder_rows(marker, marker.trajectory.design) * np.exp(-theta[log_sigma])
+            rows[:, -1] -= rows[:, :-1] @ theta[betas]
+            scores[:, np.r_[betas, log_sigma]] += marker.trajectory.by_subject(rows * rows[:, -1:])
+        return scores

@@ -1,0 +1,133 @@
+"""Fits a joint model: the markers alone, the hazard alone, and then both."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from lagmark.arrays import Floats, Ints
+from lagmark.errors import UnfitError
+from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.measurements import Marker
+from lagmark.models.joint.likelihood.schedule import Schedule, observed_parts
+from lagmark.models.joint.search.associations import Associations
+from lagmark.models.joint.search.climb import Climb, Summit
+from lagmark.models.joint.search.constraints import Constraints
+from lagmark.models.joint.search.covariance import SMALLER_MODELS
+from lagmark.models.joint.search.marker_side import MarkerSide
+from lagmark.models.joint.search.null import NullHazard, describe_slot
+from lagmark.models.joint.specification.design import Design
+from lagmark.numerics.newton import Point
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """θ and its covariance in the kernel's terms; `loglik` is of the markers as measured."""
+
+    side: MarkerSide
+    theta: Floats
+    vcov: Floats
+    loglik: float
+    n_parameters: int
+    level: int
+    passes: int
+    converged: bool
+
+
+class Problem:
+    """A design prepared for fitting. Nothing in it depends on the markers' values, so threads may share it."""
+
+    def __init__(self, design: Design, threads: int = 1, first_level: int = 0) -> None:
+        self.design, self.threads, self._first_level = design, threads, first_level
+        self.n_associations = design.n_causes * len(design.associations)
+        self._check_size()
+        self.schedule = Schedule(design, observed_parts(design))
+
+    @cached_property
+    def null(self) -> NullHazard:
+        return NullHazard(self.schedule, self.threads, self._first_level)
+
+    def marker_side(self, responses: Sequence[Floats]) -> MarkerSide:
+        return MarkerSide.fit(self.design, responses, self.schedule.parts, self.threads)
+
+    def solve(
+        self, side: MarkerSide, start: Floats | None = None, quick_level: int | None = None, held: Sequence[int] = ()
+    ) -> Solution:
+        """From `start`, or else from the separate fits, with the associations in `held` at 0.
+
+        With `quick_level`, that rule is taken as good enough.
+        """
+        alphas = side.layout.size + np.delete(np.arange(self.n_associations), held)
+        likelihood, constraints = side.likelihood(self.schedule), self._constraints(side, alphas)
+        associations = Associations.of(self.design, side, held)
+
+        def objective(values: Floats, level: int) -> Point:
+            return associations.penalised(constraints.restrict(partial(likelihood, level=level))(values))
+
+        start = (np.concatenate([side.start, self.null.theta]) if start is None else start)[constraints.free]
+        climb = Climb(objective, likelihood.n_points, associations)
+        if quick_level is None:
+            summit = climb.checked(start, self.design.study.cohort.n_subjects)
+        else:
+            summit = climb.quick(start, quick_level)
+        if not summit.checked and associations.run_away(summit.optimum.theta):
+            self._refuse_runaway(alphas[associations.strongest(summit.optimum.theta)] - side.layout.size)
+        self._check_identified(summit, constraints, side.layout)
+        theta = constraints.full(summit.optimum.theta)
+        vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
+        if self.design.study.options.robust:
+            influence = side.subject_scores(self.schedule, theta, summit.level) @ vcov
+            vcov = influence.T @ influence
+        loglik = summit.optimum.peak + associations.penalty(summit.optimum.theta) - side.log_jacobian
+        converged = summit.checked and summit.optimum.converged
+        return Solution(side, theta, vcov, loglik, len(constraints.free), summit.level, likelihood.passes, converged)
+
+    def association_chisq(self, solution: Solution) -> float:
+        """Twice the gain over the markers and the hazard fitted apart."""
+        apart = solution.side.peak(solution.theta) + self.null.peak(solution.level)
+        return max(0.0, 2 * (solution.loglik + solution.side.log_jacobian - apart))
+
+    def twin_ratios(self, markers: Sequence[Marker]) -> Iterator[tuple[int, int, float]]:
+        """(twin's slot, α's slot, ratio): the kernel's marker is centred, and ratio × α on the twin undoes that."""
+        design = self.design
+        for index in design.twins:
+            twin, marker = design.twin_column(index), markers[design.marker_of(index)]
+            ratio = marker.centre / marker.scale * design.scales[twin] / design.scales[index]
+            yield from (
+                (design.slot(cause, twin), design.slot(cause, index), ratio) for cause in range(design.n_causes)
+            )
+
+    def _constraints(self, side: MarkerSide, alphas: Ints) -> Constraints:
+        first, ratios = side.layout.size, self.twin_ratios(side.markers) if self.null.literal else ()
+        ties = [(first + twin, first + alpha, ratio) for twin, alpha, ratio in ratios if twin in self.null.literal]
+        free = np.concatenate([np.arange(first), alphas, first + self.null.free])
+        return Constraints.of(free, np.concatenate([np.zeros(first), self.null.fixed]), ties)
+
+    def _check_size(self) -> None:
+        design = self.design
+        unpenalised = len(design.covariates) + (0 if design.study.options.ridge else len(design.associations))
+        for cause, name in enumerate(design.study.causes):
+            if (events := np.count_nonzero(design.cause == cause + 1)) <= unpenalised:
+                raise UnfitError(
+                    f"The hazard of '{name}' has {unpenalised} coefficients and only {events} event(s). "
+                    "Use fewer terms, or shrink the associations with ridge=.",
+                    "too_few_events",
+                )
+
+    def _refuse_runaway(self, slot: int) -> None:
+        raise UnfitError(
+            f"'{describe_slot(self.design, slot)}' separates those with events from those without, so its estimate "
+            "grows without end. Try ridge=, or fewer terms.",
+            "separation",
+        )
+
+    def _check_identified(self, summit: Summit, constraints: Constraints, layout: Layout) -> None:
+        found = summit.optimum
+        slots: Ints = constraints.free - layout.size
+        reported = (slots >= 0) & (slots < self.design.n_shared)
+        lost = reported & (np.einsum("ij,ji->i", found.step.inverse, found.point.information) < 0.999)
+        if found.converged and found.step.concave and lost.any():
+            mend = SMALLER_MODELS if len(layout.sizes) > 1 else "Leave it out, or give the marker more random effects."
+            name = describe_slot(self.design, int(slots[np.flatnonzero(lost)[-1]]))
+            raise UnfitError(f"'{name}' repeats other terms, so its effect cannot be estimated. {mend}", "collinear")
