@@ -143,3 +143,22 @@ def test_figures_draw(fit):
         figure.savefig(io.BytesIO(), dpi=30)
     drawn = [len(fit.plot_ph_test(points=points).axes[0].collections) for points in (True, False)]
     assert drawn == [2, 1]
+
+
+def test_a_hazard_ratio_between_subjects_agrees_with_their_risk_set():
+    subjects, assays = lm.datasets.simulate_tables(200)
+    cohort = lm.Cohort(subjects.assign(age=subjects["age"].mask(subjects["id"] == 0)), assays)
+    fit = lm.cox("area(f0000, window=2) + age + offset(bmi / 20)", cohort)
+    first, second = fit.risk_set(3).iloc[:2].itertuples()
+    ratio = fit.hazard_ratio(first.id, second.id, 3).loc["total", "hazard_ratio"]
+    assert ratio == pytest.approx(first.probability / second.probability)
+    with pytest.raises(lm.LagmarkError, match="no value for id 0"):
+        fit.hazard_ratio(0, second.id, 0.01)
+
+
+def test_a_refit_on_supported_follow_up_is_the_fit_with_an_expiry():
+    cohort = lm.datasets.pbcseq()
+    refits = lm.cox("log(bili) + age", cohort).lag_support(gap=0.8).refits
+    expiring = lm.cox("value(log(bili), expires=0.8) + age", cohort)
+    assert refits["estimate"].iloc[1] == pytest.approx(expiring.coefficients["estimate"].iloc[0])
+    assert refits["n_events"].iloc[1] == expiring.n_events < 140

@@ -142,7 +142,7 @@ def test_strong_skew_suggests_a_log_until_one_is_taken():
         ("feature", {"markers": ["feature ~ time + (1 | id)"]}, "option of model='joint'"),
         ("feature", {"njobs": 2}, "Did you mean 'n_jobs'"),
         ("feature", {"n_jobs": 0}, "number of workers"),
-        ("feature", {"executor": "threads"}, "distributed.Client"),
+        ("feature", {"executor": "threads"}, "distributed.Client|needs Dask"),
         ("feature", {"features": ["m00"]}, "Did you mean 'm0'"),
         ("feature", {"features": ["age"]}, "subject column"),
         ("feature", {"features": []}, "no feature"),

@@ -48,7 +48,8 @@ def annotated(table: pd.DataFrame, annotations: pd.DataFrame | None) -> pd.DataF
     """The table with what is known of each feature. An annotation never takes the name of a result."""
     if annotations is None:
         return table
-    return table.join(annotations, on="feature", rsuffix="_annotation")
+    renamed = {name: f"{name}_annotation" for name in annotations if name in table}
+    return table.join(annotations.rename(columns=renamed), on="feature")
 
 
 def best_lags(table: pd.DataFrame, n_lags: int, adjustment: Adjustment) -> pd.DataFrame:

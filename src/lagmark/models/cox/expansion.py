@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from lagmark.models.cox.design import Design
 
 CELLS_IN_A_BLOCK = 1 << 20
-CELLS_KEPT = 1 << 25  # The blocks beyond this are made afresh on every pass.
+CELLS_KEPT = 1 << 26  # The blocks beyond this are made afresh on every pass.
 MOST_EXACT_ROWS = 1_000_000_000
 LEAST_SAVING = 1.5  # the ratio of exact to interpolated rows from which interpolation pays
 _CELLS_A_ROW = 4  # what a row costs beside its columns
@@ -93,8 +93,8 @@ class Expansion:
         (low, high), sizes = stretch, self._design.ranges.sizes
         exact = self._members_before[high] - self._members_before[low]
         rows = sizes[low] + self._joined_before[high] - self._joined_before[low + 1]
-        block = None
-        if not self._interpolates or high - low <= N_NODES or exact <= LEAST_SAVING * N_NODES * rows:
+        pieces, block = rows * max(len(self._design.terms.link_kinks), 1), None  # each kink may cut each row
+        if not self._interpolates or high - low <= N_NODES or exact <= LEAST_SAVING * N_NODES * pieces:
             if high - low == 1 or exact * self._width <= CELLS_IN_A_BLOCK:
                 block = self._exact(low, high)
         elif not len(self._edges_within(low, high)):
