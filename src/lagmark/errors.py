@@ -1,8 +1,14 @@
 """The one exception for bad input, and the phrases that its messages share."""
 
 import difflib
-from collections.abc import Iterable
+import functools
+import inspect
+from collections.abc import Callable, Iterable
 from itertools import islice
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 
 class LagmarkError(ValueError):
@@ -44,3 +50,18 @@ def require_choice(option: str, value: object, choices: Iterable[str]) -> None:
     choices = list(choices)
     if not isinstance(value, str) or value not in choices:
         raise LagmarkError(f"{option}={value!r} is not known. {did_you_mean(str(value), choices)}")
+
+
+def known_options(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Refuse a misspelt option with the nearest name."""
+    known = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:
+        for name in options:
+            if name not in known:
+                owner = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
+                raise LagmarkError(f"{name}= is not an option of {owner}(). {did_you_mean(name, known)}")
+        return function(*arguments, **options)
+
+    return checked

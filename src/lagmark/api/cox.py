@@ -9,6 +9,7 @@ from lagmark.api.fit import Fit
 from lagmark.api.links import StudiesLinks, plots
 from lagmark.api.predict_cox import CoxPredicts
 from lagmark.cohort import Cohort
+from lagmark.errors import known_options
 from lagmark.models.cox.design import Options
 from lagmark.models.cox.diagnostics import curves, form, proportionality, residual_tables, risk_sets
 from lagmark.models.cox.diagnostics.concordance import concordance
@@ -117,6 +118,7 @@ class CoxFit(StudiesLinks, CoxPredicts, Fit):
         return self.result.time_unit
 
 
+@known_options
 def cox(
     formula: str,
     data: Any,

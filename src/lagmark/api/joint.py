@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from lagmark.api.joint_fit import JointFit
 from lagmark.cohort import Cohort
+from lagmark.errors import known_options
 from lagmark.formula.features import features_meant
 from lagmark.models.joint.fit import FittedJoint, marker_columns, markers_for, read_formula
 from lagmark.models.joint.specification.options import read_options
 from lagmark.numerics.cores import allocated_cores, check_n_jobs, worker_count
 
 
+@known_options
 def joint(
     formula: str,
     cohort: Cohort,

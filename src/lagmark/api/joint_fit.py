@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RESIDUALS = ("martingale", "cox_snell", "subject", "marginal")
+_OF_COX = {
+    "ph_test": "add a product such as value(m):log(time), and see coefficient_curve() and lm.compare()",
+    "risk_set": "see trajectories() and hazard_ratio()",
+    "concordance": "see accuracy()",
+    "survival_curve": "see predict()",
+}
 
 
 class JointFit(JointPredicts, StudiesLinks, Fit):
@@ -39,6 +45,13 @@ class JointFit(JointPredicts, StudiesLinks, Fit):
     def model(self) -> JointModel:
         """The model without its data."""
         return self.fitted.model
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _OF_COX:
+                raise AttributeError(f"{name} belongs to a Cox fit. For a joint fit, {_OF_COX[name]}.")
+            return object.__getattribute__(self, name)
 
     def trajectories(self, ids: Any = None, times: Any = None) -> pd.DataFrame:
         """The fitted trajectories, with 95% limits and the population's; by default everyone's, at their samples."""

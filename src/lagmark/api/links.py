@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from lagmark.errors import known_options
 from lagmark.lags.choice import cohort_of, lagged_links
 from lagmark.lags.contrast import hazard_ratio
 from lagmark.lags.profile import Profile, default_lags, lag_profile
@@ -68,6 +69,7 @@ class StudiesLinks:
 
     fitted: Fitted
 
+    @known_options
     def lag_profile(self, lags: Any = None, term: str | Sequence[str] | None = None) -> LagProfile:
         """Refit at each lag on one common set of subjects and events, and estimate the lag from the likelihoods.
 
@@ -83,6 +85,7 @@ class StudiesLinks:
         cohort_of(self.fitted, "A lag profile")
         return default_lags(self.fitted, lagged_links(self.fitted.formula.links, term)).tolist()
 
+    @known_options
     def lag_support(
         self, term: str | Sequence[str] | None = None, gap: float | str | None = None, rules: bool = False
     ) -> LagSupport:

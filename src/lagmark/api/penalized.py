@@ -8,7 +8,7 @@ import numpy as np
 
 from lagmark.api.penalized_result import PenalizedCoxFit
 from lagmark.arrays import Floats
-from lagmark.errors import LagmarkError
+from lagmark.errors import LagmarkError, known_options
 from lagmark.io.names import as_list
 from lagmark.models.cox.design import Options
 from lagmark.models.cox.penalized.fit import FittedPath, Settings
@@ -18,6 +18,7 @@ from lagmark.models.cox.penalized.validation import check_folds
 MAX_PENALTIES = 2_000
 
 
+@known_options
 def penalized_cox(
     formula: str,
     data: Any,

@@ -18,7 +18,7 @@ from lagmark.cohort.samples import Samples, after_exit, join_samples
 from lagmark.cohort.subjects import Columns, read_follow_up
 from lagmark.cohort.times import duration
 from lagmark.cohort.variables import Variables
-from lagmark.errors import LagmarkError, require_choice
+from lagmark.errors import LagmarkError, known_options, require_choice
 from lagmark.io.cells import CellRules
 from lagmark.io.names import Names, as_list
 
@@ -58,6 +58,7 @@ class Cohort:
     every subject and sample that was set aside.
     """
 
+    @known_options
     def __init__(
         self,
         subjects: Any,
@@ -185,6 +186,7 @@ class Cohort:
         """A new float64 array (len(names), len(samples)), NaN where missing. Safe to call from threads."""
         return self._variables.read(names)
 
+    @known_options
     def start_stop(
         self, names: Sequence[str] | None = None, lag: float | str = 0, early: str = "carry"
     ) -> pd.DataFrame:
@@ -193,6 +195,7 @@ class Cohort:
 
         return start_stop(self, names, lag, early)
 
+    @known_options
     def audit(self, stale_after: float | str | None = None, ranges: "Ranges | None" = None) -> "Audit":
         """Look for faults in the data. See `lagmark.audit`."""
         from lagmark.cohort.auditing import audit

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
+from lagmark.cohort.runs import run_starts
 from lagmark.cohort.steps import NO_VALUE, Steps
-from lagmark.cohort.steps_visits import run_starts
 
 MUCH_EXTRAPOLATION = 0.3  # The share of thinly supported events at which a summary warns
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Scope:
 
 
 def subject_scope(cohort: Cohort) -> Scope:
-    return Scope(cohort.n_subjects, cohort.subject_column, lambda row: f"id {cohort.ids[row]}")
+    return Scope(cohort.n_subjects, cohort.subject_column, partial(_name_subject, cohort))
 
 
 def sample_scope(cohort: Cohort, rows: Ints | None = None, first_values: bool = True) -> Scope:
@@ -79,7 +80,20 @@ def time_scope(time: Floats, owners: Scope | None = None, owner: Ints | None = N
 
 
 def table_scope(table: Table) -> Scope:
-    return Scope(len(table), lambda name: table.typed(table.names.require(name)), lambda row: f"row {row + 1}")
+    return Scope(len(table), partial(_table_column, table), _name_row)
+
+
+# A fit keeps the scope of its subjects or its table, so those are made of functions that pickle.
+def _name_subject(cohort: Cohort, row: int) -> str:
+    return f"id {cohort.ids[row]}"
+
+
+def _table_column(table: Table, name: str) -> Any:
+    return table.typed(table.names.require(name))
+
+
+def _name_row(row: int) -> str:
+    return f"row {row + 1}"
 
 
 def _take(column: Any, rows: Ints | slice) -> Any:

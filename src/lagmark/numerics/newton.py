@@ -105,7 +105,7 @@ def maximise(
         if better is None:
             break
         point = better
-    return Optimum(point, step, iteration, step.length < tolerance)
+    return Optimum(point, step, iteration, bool(step.length < tolerance))
 
 
 def _backtrack(

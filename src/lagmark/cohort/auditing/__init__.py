@@ -10,11 +10,12 @@ from lagmark.cohort.auditing.tables import audit_rows
 from lagmark.cohort.auditing.values import Ranges
 from lagmark.cohort.cohort import Cohort
 from lagmark.cohort.times import duration
-from lagmark.errors import LagmarkError
+from lagmark.errors import LagmarkError, known_options
 
 __all__ = ["Audit", "Ranges", "audit"]
 
 
+@known_options
 def audit(
     data: Any,
     assays: Any = None,

@@ -47,6 +47,7 @@ class FittedCox:
         within: Sequence[Steps] = (),
     ) -> None:
         self.formula, self.source, self.options, self._alongside = formula, source, options, alongside
+        self._arguments = formula, source, options, init, learnt, alongside, within
         self.learnt = copy.deepcopy(learnt or {})
         self.design = design = Design(formula, source, options, self.learnt, alongside, within)
         if len(design.effects) > MAX_COEFFICIENTS:
@@ -60,6 +61,10 @@ class FittedCox:
         start = None if init is None else _start(init, names, nuisance)
         self.estimate = estimate(design.blocks, names, options.ties, nuisance, start, options.max_iter)
         self.result = self._result()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A design is large and holds closures, so a pickled fit is its data, and is fitted again on arrival."""
+        return type(self), self._arguments
 
     def refit(self, formula: HazardFormula, *, alongside: Sequence[HazardFormula] = ()) -> Self:
         """Fit the same terms with other lags or early rules, on the follow-up that all of `alongside` can use."""

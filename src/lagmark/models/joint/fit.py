@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,10 @@ class FittedJoint:
         result = describe(problem, solution) if in_full else describe_briefly(problem, solution)
         problem.schedule.release()
         return cls(cohort, problem, solution, result)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A design holds closures, so a pickled fit is its data, and is fitted again on arrival."""
+        return self.fit, (self.formula, self.given, self.problem.design.study.options, self.problem.threads)
 
     @property
     def formula(self) -> HazardFormula:

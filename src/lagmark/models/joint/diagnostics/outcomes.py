@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Floats, Ints
-from lagmark.cohort.steps_visits import spans
+from lagmark.cohort.runs import spans
 from lagmark.models.joint.diagnostics.hazard import Hazard
 from lagmark.models.joint.diagnostics.subjects import Posterior
 from lagmark.models.joint.likelihood.resolution import LADDER

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lagmark.arrays import Floats, Ints
-from lagmark.cohort.steps_visits import spans
+from lagmark.cohort.runs import spans
 from lagmark.models.joint.kernel.tables import Timeline
 from lagmark.models.joint.likelihood.program import Entries
 from lagmark.models.joint.likelihood.resolution import Resolution

@@ -13,7 +13,7 @@ import numpy as np
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.steps import Steps, marker_steps
-from lagmark.cohort.steps_visits import Visits
+from lagmark.cohort.visits import Visits
 from lagmark.formula.evaluate import Columns, Learnt, evaluate
 from lagmark.formula.kinks import find_kinks, is_rough_at_zero
 from lagmark.formula.links import Link
