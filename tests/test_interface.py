@@ -55,3 +55,8 @@ def test_a_misspelt_option_is_given_the_nearest_name(cohort, call, nearest):
 def test_a_joint_fit_says_what_stands_for_a_cox_diagnostic(cohort):
     with pytest.raises(AttributeError, match="coefficient_curve"):
         lm.joint("value(f0000)", cohort).ph_test()
+
+
+def test_a_table_with_no_id_says_that_rows_are_counted(cohort):
+    fits = [lm.cox("Surv(start, stop, event) ~ f0000", cohort.start_stop(), id=id) for id in (None, "id")]
+    assert ["each row counts as a subject" in fit.summary() for fit in fits] == [True, False]

@@ -156,13 +156,20 @@ def test_extreme_and_sparse_features_equal_single_fits(monkeypatch):
     pd.testing.assert_frame_equal(table, one_by_one(monkeypatch, formula, data), rtol=1e-5, atol=1e-6)
 
 
-def test_one_cause_is_scanned_at_a_time():
+def test_each_cause_has_its_own_rows():
     people, assays = tables()
     people["event"] *= 1 + people["id"] % 2
     data = lm.Cohort(people, assays, event_values={"relapse": 1, "death": 2}, features=["m0", "m1"])
     assert_rows_are_single_fits("feature + age", data, {"cause": "death"})
-    with pytest.raises(lm.LagmarkError, match="cause=: relapse, death"):
-        lm.scan("feature", data)
+    hits = lm.scan("feature + age", data, lags=[0, 1])
+    for cause in data.causes:
+        alone = lm.scan("feature + age", data, lags=[0, 1], cause=cause).table.drop(columns="q_value")
+        rows = hits.table[hits.table["cause"] == cause].reset_index(drop=True)
+        pd.testing.assert_frame_equal(rows[alone.columns], alone)
+    least = hits.table.groupby("feature")["p_value"].min()
+    np.testing.assert_allclose(hits.by_feature["p_value"], np.minimum(4 * least, 1))
+    assert hits.fit("m0", lag=0).coefficients["estimate"].iloc[2] == pytest.approx(hits.table["estimate"][1])
+    assert hits.plot_lags().axes[0].get_yticklabels()[0].get_text().startswith(("relapse: m", "death: m"))
 
 
 def test_a_row_does_not_depend_on_the_other_features():

@@ -92,7 +92,7 @@ def _defaults(model: str) -> dict[str, Any]:
 
 
 def _model_options(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """All the model's options, as given or by default. Any other is refused."""
+    """The model's options that are not at their defaults, so that a new option changes no checkpoint's identity."""
     defaults = _defaults(model)
     for name in given:
         if name in defaults:
@@ -102,7 +102,7 @@ def _model_options(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
                 raise LagmarkError(f"{name}= is an option of model='{other}', and this scan has model='{model}'.")
         known = [*list(inspect.signature(scan).parameters)[2:-1], *defaults]
         raise LagmarkError(f"{name}= is not an option of a scan. {did_you_mean(name, known)}")
-    return defaults | dict(given)
+    return {name: value for name, value in given.items() if _as_text({name: value}) != _as_text({name: defaults[name]})}
 
 
 def _as_text(options: Mapping[str, Any]) -> str:

@@ -17,12 +17,12 @@ from lagmark.report.numbers import counted, number
 from lagmark.report.summary import ASSOCIATION, MODEL_NAMES, NOT_A_LEAD_TIME, left_out
 from lagmark.scanning.job import Fits
 from lagmark.scanning.multiplicity import Adjustment, inflation
-from lagmark.scanning.table import annotated, best_lags, scan_table, strongest_first
+from lagmark.scanning.table import annotated, best_rows, scan_table, strongest_first
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SUMMARY_COLUMNS = ["feature", "lag", "hazard_ratio", "hr_per_sd", "p_value", "q_value", "n_events", "note"]
+_SUMMARY_COLUMNS = ["feature", "lag", "cause", "hazard_ratio", "hr_per_sd", "p_value", "q_value", "n_events", "note"]
 _WARNINGS = {
     "strong skew": "a strong skew lets a few values decide the fit. Consider log(feature).",
     "mean bends over time": "the mean bends over time, which can make a null feature look associated. Take a log, or "
@@ -34,10 +34,10 @@ class Scan:
     """The fits of one model to many features.
 
     Attributes:
-        table: A row for each feature and lag, in the order of the features. `p_value` is the likelihood-ratio
+        table: A row for each feature, lag and cause, in the order of the features. `p_value` is the likelihood-ratio
             test's, and `q_value` adjusts it over all the rows whose `status` is "ok".
-        by_feature: A row a feature, at its best lag. Its p-values are multiplied by the number of lags, which
-            keeps them valid although the lag was chosen, and `q_value` adjusts them over the features.
+        by_feature: A row a feature, at its best lag and cause. Its p-values are multiplied by the number of rows
+            chosen from, which keeps them valid, and `q_value` adjusts them over the features.
     """
 
     def __init__(
@@ -52,9 +52,9 @@ class Scan:
         as_public_fit: Callable[[Fitted], Any],
     ) -> None:
         self.model, self.formula, self.lags, self.cohort = model, formula, lags, cohort
-        self.time_unit = cohort.time_unit
-        self.table = annotated(scan_table(fits, lags, adjustment), cohort.feature_annotations)
-        self.by_feature = best_lags(self.table, len(lags), adjustment)
+        self.time_unit, self.causes = cohort.time_unit, tuple(scanner.causes)
+        self.table = annotated(scan_table(fits, lags, self.causes, adjustment), cohort.feature_annotations)
+        self.by_feature = best_rows(self.table, len(lags) * len(self.causes), adjustment)
         self._features = Names(fits, "this scan")
         self._adjustment, self._scanner, self._as_public_fit = adjustment, scanner, as_public_fit
 
@@ -83,10 +83,10 @@ class Scan:
             "Units": "hazard_ratio is per 1 of the feature as the formula transforms it; hr_per_sd is per its "
             "standard deviation, sd.",
         }
-        if len(self.lags) > 1:
-            tests["Best lag"] = (
-                f"All lags use one set of events. A feature's p-value is its smallest times {len(self.lags)}, the "
-                f"number of lags, and its q-value is over the {counted(len(self.ranked()), 'features')} with a test."
+        if choices := [name for name, each in (("lag", self.lags), ("cause", self.causes)) if len(each) > 1]:
+            tests[f"Best {' and '.join(choices)}"] = "All lags use one set of events. " * (len(self.lags) > 1) + (
+                f"A feature's p-value is its smallest times {len(self.lags) * len(self.causes)}, the number of its "
+                f"rows, and its q-value is over the {counted(len(self.ranked()), 'features')} with a test."
             )
         return tests | self._scanner.conventions
 
@@ -111,7 +111,7 @@ class Scan:
         return list(self.ranked(n)["feature"])
 
     def fit(self, feature: str, lag: float | str | None = None) -> Any:
-        """The full fit behind one row, by default at the feature's best lag."""
+        """The full fit behind a feature's rows at one lag, by default at the feature's best lag."""
         name = self._features.require(feature)
         if lag is None:
             lag = float(self.by_feature.set_index("feature").loc[name, "lag"])
@@ -136,7 +136,7 @@ class Scan:
         return Summary(
             [
                 Section(f"{MODEL_NAMES[self.model]}: a scan of features", facts=facts),
-                Section("Strongest features", Table.of(self.ranked(n)[_SUMMARY_COLUMNS])),
+                Section("Strongest features", Table.of(self.ranked(n).filter(_SUMMARY_COLUMNS))),
                 Section("Conventions", facts=self.conventions | {"Reading": reading}),
                 left_out(self.cohort.left_out, include_ids),
                 Section("Notes", bullets=self.notes),
@@ -153,7 +153,7 @@ class Scan:
         """Each feature's effect per standard deviation against its p-value."""
         from lagmark.plots.scan import volcano
 
-        return volcano(self.ranked())
+        return volcano(self._labelled(self.ranked()))
 
     def plot_qq(self) -> "Figure":
         """The p-values of `table` against uniform ones, with the inflation factor."""
@@ -165,16 +165,20 @@ class Scan:
         """The strongest features' hazard ratios per standard deviation."""
         from lagmark.plots.scan import top_hits
 
-        return top_hits(self.ranked(n), with_lags=len(self.lags) > 1)
+        return top_hits(self._labelled(self.ranked(n)), with_lags=len(self.lags) > 1)
 
     def plot_lags(self, n: int = 30) -> "Figure":
         """A heat map of the strongest features' evidence at each lag."""
         from lagmark.plots.scan import lag_heat_map
 
-        signed = self.table.assign(root=np.sign(self.table["estimate"]) * np.sqrt(self.table["chisq"].clip(lower=0)))
-        return lag_heat_map(
-            signed.pivot(index="feature", columns="lag", values="root").loc[self.top(n)], self.time_unit
-        )
+        table = self._labelled(self.table)
+        signed = table.assign(root=np.sign(table["estimate"]) * np.sqrt(table["chisq"].clip(lower=0)))
+        by_lag = signed.pivot(index="feature", columns="lag", values="root")
+        return lag_heat_map(by_lag.loc[self._labelled(self.ranked(n))["feature"]], self.time_unit)
+
+    def _labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """For figures: with several causes, each name says which."""
+        return rows.assign(feature=rows["cause"] + ": " + rows["feature"]) if len(self.causes) > 1 else rows
 
     def _listed_lags(self) -> str:
         return first_few((f"{lag:g}" for lag in self.lags), 12)

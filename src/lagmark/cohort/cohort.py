@@ -269,7 +269,7 @@ class Cohort:
 
     def _content(self) -> Iterator[object]:
         yield from (self.entry, self.exit, self.cause, self.causes, self.baseline_within, self.duplicates)
-        yield from (self.time_unit, self.notes, self.samples.subject, self.samples.time, self.samples.available)
+        yield from (self.time_unit, self.samples.subject, self.samples.time, self.samples.available)
         yield from (column for _, column in self.subjects.items())
         yield from self._variables.other_assay_content()
         yield self.feature_fingerprint()

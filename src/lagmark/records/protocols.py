@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
+import numpy as np
+
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.coverage import Coverage
@@ -13,6 +15,10 @@ from lagmark.formula.links import Link
 from lagmark.records.result import Result
 
 _NAN = float("nan")
+ROBUST_TESTS = (
+    "Standard errors are robust (sandwich), and each likelihood ratio is divided by its design effect: the robust "
+    "variance over the model's."
+)
 
 
 class SubjectTerms(NamedTuple):
@@ -69,7 +75,7 @@ class Fitted(Protocol):
 
 @dataclass(frozen=True)
 class FeatureFit:
-    """One feature at one lag. The estimate is its first term's; the likelihood-ratio test covers all its terms.
+    """One feature at one lag, for one cause. The estimate is its first term's, and the test covers all its terms.
 
     `status` is "ok" or names why there is no test. `sd` is the standard deviation behind the standardised effect.
     """
@@ -86,6 +92,11 @@ class FeatureFit:
     n_events: int = 0
 
 
+def design_effect(model_vcov: Floats, vcov: Floats, tested: Sequence[int]) -> float:
+    """The mean ratio of the reported variance to the model's own, over the tested coefficients."""
+    return float(np.linalg.solve(model_vcov[tested][:, tested], vcov[tested][:, tested]).trace()) / len(tested)
+
+
 class Scanner(Protocol):
     """A model prepared once for many features. It pickles without feature values, and threads may share it."""
 
@@ -94,10 +105,13 @@ class Scanner(Protocol):
         """How many features it takes best at once."""
 
     @property
+    def causes(self) -> Sequence[str]: ...
+
+    @property
     def conventions(self) -> dict[str, str]: ...
 
     def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
-        """For each feature of `values` (features, samples), its fit under each formula."""
+        """For each feature of `values` (features, samples), its fit under each formula and then each cause."""
 
     def fit_one(self, cohort: Cohort, name: str, formula_index: int) -> Fitted:
-        """The full fit behind one row of the scan."""
+        """The full fit behind one feature's rows at one lag."""

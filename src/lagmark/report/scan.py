@@ -18,6 +18,7 @@ from lagmark.report.summary import ASSOCIATION, NOT_A_LEAD_TIME, left_out
 _COLUMNS = {
     "feature": "feature",
     "lag": "lag",
+    "cause": "cause",
     "hazard_ratio": "HR per unit",
     "hr_per_sd": "HR per SD",
     "hr_per_sd_low": "low",
@@ -63,11 +64,12 @@ def _finding(scan: Any) -> list[str]:
         else ", with no lag" * (len(scan.lags) > 1)
     )
     known_as = "".join(f" ({name})" for name in best[_name_column(ranked)].dropna())
-    lead = f"The strongest evidence was for {best.feature}{known_as}{lag}"
+    competing = len(scan.causes) > 1
+    lead = f"The strongest evidence was for {best.feature}{known_as}{f' and {best.cause}' if competing else ''}{lag}"
     chosen = " The lag was chosen from several, which the p-value allows for and the interval does not."
     return [
-        f"Of {counted(len(ranked), 'features')} tested, {count} associated with the hazard of the event at "
-        f"q < {LEVEL}.",
+        f"Of {counted(len(ranked), 'features')} tested, {count} associated with the hazard of "
+        f"{'one of the causes' if competing else 'the event'} at q < {LEVEL}.",
         f"{lead}: a hazard ratio of {estimate} per standard deviation "
         f"({number(best.sd, 3)}) of the feature as the formula reads it (95% interval {interval}; "
         f"{p_clause(best.p_value)}, q-value {p_value(best.q_value)}).{chosen * (len(scan.lags) > 1)}",
@@ -111,7 +113,7 @@ def _table_chapter(scan: Any) -> Chapter:
     table: pd.DataFrame = scan.table.sort_values(["p_value", "chisq"], ascending=[True, False], kind="stable")
     annotations = list(table.columns[table.columns.get_loc("note") + 1 :])
     order = dict.fromkeys(["feature", *_name_column(table), *_COLUMNS, *annotations])
-    shown = table[list(order)].rename(columns=_COLUMNS)
+    shown = table.filter(list(order)).rename(columns=_COLUMNS)
     guide = (
         "Choose a heading to sort by it. Low and high are the 95% limits of the hazard ratio per standard deviation."
     )

@@ -32,7 +32,7 @@ class Checkpoint:
 
     def __init__(self, folder: str | os.PathLike[str], identity: Mapping[str, str]) -> None:
         self._folder = Path(folder).expanduser()
-        self._identity = {"version of lagmark": f"{__version__}, format {FORMAT}", **identity}
+        self._identity = {"format version": str(FORMAT), **identity}
         self._key = content_hash(self._identity.items())
         self._unwritten: Fits = {}
         self._next_write = 0.0
@@ -64,7 +64,7 @@ class Checkpoint:
             raise LagmarkError(f"checkpoint= takes a folder, and {self._folder} is a file. Give another path.")
         manifest = self._folder / "scan.json"
         if not manifest.exists():
-            _write(manifest, self._identity)
+            _write(manifest, self._identity | {"written by": f"lagmark {__version__}"})
         stored = _read(manifest, _MEND)
         if differences := [what for what, value in self._identity.items() if stored.get(what) != value]:
             raise LagmarkError(

@@ -13,18 +13,19 @@ from lagmark.scanning.job import Fits
 from lagmark.scanning.multiplicity import Adjustment
 
 
-def scan_table(fits: Fits, lags: Sequence[float], adjustment: Adjustment) -> pd.DataFrame:
-    """Rows by feature and then by lag. Only a row whose status is "ok" has an estimate and a test."""
+def scan_table(fits: Fits, lags: Sequence[float], causes: Sequence[str], adjustment: Adjustment) -> pd.DataFrame:
+    """Rows by feature, lag and cause. Only a row whose status is "ok" has an estimate and a test."""
     rows = [fit for by_lag in fits.values() for fit in by_lag]
     found = {field.name: [getattr(fit, field.name) for fit in rows] for field in fields(FeatureFit)}
     ok = np.array(found["status"]) == "ok"
     estimate, std_error, chisq = (np.where(ok, found[name], np.nan) for name in ("estimate", "std_error", "chisq"))
     sd, p_value = np.array(found["sd"], dtype=float), chi_square_p(chisq, found["df"])
-    names = [name for name in fits for _ in lags]
+    names = [name for name in fits for _ in range(len(lags) * len(causes))]
     per_unit, per_sd = wald_table(names, estimate, std_error), wald_table(names, estimate * sd, std_error * sd)
     columns = {
         "feature": names,
-        "lag": np.tile(np.array(lags, dtype=float), len(fits)),
+        "lag": np.tile(np.repeat(np.array(lags, dtype=float), len(causes)), len(fits)),
+        **({"cause": list(causes) * len(lags) * len(fits)} if len(causes) > 1 else {}),
         "estimate": estimate,
         "std_error": std_error,
         "p_value": p_value,
@@ -48,17 +49,17 @@ def annotated(table: pd.DataFrame, annotations: pd.DataFrame | None) -> pd.DataF
     """The table with what is known of each feature. An annotation never takes the name of a result."""
     if annotations is None:
         return table
-    renamed = {name: f"{name}_annotation" for name in annotations if name in table}
+    renamed = {name: f"{name}_annotation" for name in annotations if name in table or name == "cause"}
     return table.join(annotations.rename(columns=renamed), on="feature")
 
 
-def best_lags(table: pd.DataFrame, n_lags: int, adjustment: Adjustment) -> pd.DataFrame:
-    """Each feature's row at its best lag. The p-values pay for that choice by Bonferroni's rule over the grid."""
-    by_lag = table["p_value"].to_numpy().reshape(-1, n_lags)
+def best_rows(table: pd.DataFrame, n_rows: int, adjustment: Adjustment) -> pd.DataFrame:
+    """The best of each feature's `n_rows` rows. The p-values pay for that choice by Bonferroni's rule."""
+    by_row = table["p_value"].to_numpy().reshape(-1, n_rows)
     # p-values too small for a float tie at 0; their statistics do not.
-    order = np.lexsort((-table["chisq"].to_numpy().reshape(-1, n_lags), by_lag), axis=1)
-    best = table.iloc[np.arange(len(by_lag)) * n_lags + order[:, 0]].reset_index(drop=True)
-    p_value, p_wald = (np.minimum(n_lags * best[name].to_numpy(), 1.0) for name in ("p_value", "p_wald"))
+    order = np.lexsort((-table["chisq"].to_numpy().reshape(-1, n_rows), by_row), axis=1)
+    best = table.iloc[np.arange(len(by_row)) * n_rows + order[:, 0]].reset_index(drop=True)
+    p_value, p_wald = (np.minimum(n_rows * best[name].to_numpy(), 1.0) for name in ("p_value", "p_wald"))
     return best.assign(p_value=p_value, q_value=adjustment.apply(p_value), p_wald=p_wald)
 
 

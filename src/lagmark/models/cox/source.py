@@ -127,6 +127,8 @@ def table_source(
         person, ids = _people(table, table.names.require(id, "id"))
         _refuse_overlaps(spans, person, ids, tolerance)
     notes = censoring_notes(codes, cause, event_values)
+    if id is None and len(edges) == 2:
+        notes = (*notes, "With no id=, each row counts as a subject, and rows are not checked for overlaps.")
     return Source(spans, causes, scope, person, ids, tolerance, None, id, (), notes, table, row_labels)
 
 

@@ -21,7 +21,7 @@ from lagmark.models.joint.specification.study import Study
 from lagmark.models.joint.specification.trajectory import response_values
 from lagmark.models.joint.wording import conventions
 from lagmark.numerics.cores import allocated_cores
-from lagmark.records.protocols import FeatureFit
+from lagmark.records.protocols import ROBUST_TESTS, FeatureFit, design_effect
 
 _NOTES = {
     "invalid_values": "the transform is undefined or infinite for some samples",
@@ -83,12 +83,11 @@ class JointScanner:
         stated = conventions(self._problems[0].design, self._formulas)
         stated["Markers"] = f"The mixed models are {'; '.join(t.formula.text for t in self._study.trajectories)}."
         stated["Standard deviation"] = f"Effects per standard deviation use that of {SD_OF}."
-        if len(causes := self._study.causes) > 1:
-            stated["Causes"] = (
-                f"Each cause has its own baseline and coefficients. The estimate is for '{causes[0]}', and the "
-                "likelihood-ratio test covers every cause."
-            )
-        return stated
+        return stated | ({"Standard errors": ROBUST_TESTS} if self._options.robust else {})
+
+    @property
+    def causes(self) -> list[str]:
+        return self._study.causes
 
     def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
         cohort = self._study.cohort.with_features(
@@ -105,8 +104,8 @@ class JointScanner:
             problems, responses = self._problems_for(cohort, name)
             side = problems[0].marker_side(responses)
         except UnfitError as fault:
-            return [_refused(fault)] * len(self._problems)
-        return [self._row(problem, side) for problem in problems]
+            return [_refused(fault)] * len(self._problems) * len(self.causes)
+        return [row for problem in problems for row in self._rows_of(problem, side)]
 
     def _problems_for(self, cohort: Cohort, name: str) -> tuple[list[Problem], list[Floats]]:
         trajectory = self._study.trajectories[self._scanned[0]]
@@ -122,28 +121,34 @@ class JointScanner:
         responses[self._scanned[0]] = values
         return self._problems, responses
 
-    def _row(self, problem: Problem, side: MarkerSide) -> FeatureFit:
-        design = problem.design
-        scanned = [index for index in range(len(design.associations)) if self._is_scanned(index)]
+    def _rows_of(self, problem: Problem, side: MarkerSide) -> list[FeatureFit]:
+        """All the causes are fitted together, and each is tested on its own."""
         try:
             solution = problem.solve(side)
-            chisq = self._chisq(problem, solution, scanned)
+            notes = " ".join(fit_notes(problem, solution)).replace(f"mean of {label(FEATURE)} ", "mean ")
+            return [self._row(problem, solution, cause, notes) for cause in range(len(self.causes))]
         except UnfitError as fault:
-            return _refused(fault)
+            return [_refused(fault)] * len(self.causes)
+
+    def _row(self, problem: Problem, solution: Solution, cause: int, notes: str) -> FeatureFit:
+        design, side = problem.design, solution.side
+        scanned = [index for index in range(len(design.associations)) if self._is_scanned(index)]
         first, mixed = scanned[0], side.mixed[design.marker_of(scanned[0])]
-        slot, unit = side.layout.size + design.slot(0, first), design.scales[first] * mixed.marker.scale
         counts: dict[str, Any] = {"n_samples": mixed.n_samples, "n_subjects": design.study.cohort.n_subjects}
-        counts["n_events"] = int(np.count_nonzero(design.cause))
-        if not solution.converged:
+        counts["n_events"] = int(np.count_nonzero(design.cause == cause + 1))
+        held = [design.slot(cause, index) for index in scanned]
+        gain = _gain(problem, solution, held) if solution.converged else None
+        if gain is None:
             return FeatureFit("not_converged", "the fit or its quadrature did not settle", **counts)
+        tested, unit = [side.layout.size + slot for slot in held], design.scales[first] * mixed.marker.scale
         return FeatureFit(
             "ok",
-            " ".join(fit_notes(problem, solution)).replace(f"mean of {label(FEATURE)} ", "mean "),
-            float(solution.theta[slot] / unit),
-            float(np.sqrt(solution.vcov[slot, slot]) / unit),
-            float(link_deviations(design, solution.side, solution.theta)[first]),
-            chisq,
-            len(scanned) * design.n_causes,
+            notes,
+            float(solution.theta[tested[0]] / unit),
+            float(np.sqrt(solution.vcov[tested[0], tested[0]]) / unit),
+            float(link_deviations(design, side, solution.theta)[first]),
+            gain / design_effect(solution.model_vcov, solution.vcov, tested),
+            len(scanned),
             **counts,
         )
 
@@ -151,11 +156,13 @@ class JointScanner:
         link = self._problems[0].design.associations[association].link
         return link is not None and uses_feature((link,))
 
-    def _chisq(self, problem: Problem, solution: Solution, scanned: list[int]) -> float:
-        if len(scanned) == len(problem.design.associations):
-            return problem.association_chisq(solution)
-        held = [problem.design.slot(cause, index) for cause in range(problem.design.n_causes) for index in scanned]
-        return max(0.0, 2 * (solution.loglik - problem.solve(solution.side, solution.theta, held=held).loglik))
+
+def _gain(problem: Problem, solution: Solution, held: list[int]) -> float | None:
+    """The likelihood ratio against these associations at 0; None if that fit does not converge."""
+    if len(held) == problem.n_associations:
+        return problem.association_chisq(solution)
+    without = problem.solve(solution.side, solution.theta, held=held)
+    return max(0.0, 2 * (solution.loglik - without.loglik)) if without.converged else None
 
 
 def _refused(fault: UnfitError) -> FeatureFit:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from lagmark.errors import first_few
 from lagmark.formula.hazard import HazardFormula
+from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.specification.design import Design
 
@@ -16,14 +18,16 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
     """`formulas` are the design's own, or those of a scan's lags."""
     study, options = design.study, design.study.options
     links = [link for formula in formulas for link in formula.links]
-    lags = dict.fromkeys(f"{label(link.marker)} {_length(link.lag, study.cohort.time_unit)}" for link in links)
+    lags = dict.fromkeys(
+        f"{link.kind}({label(link.marker)}) {_length(link.lag, study.cohort.time_unit)}" for link in links
+    )
     found = {
         "Model": "Markers and hazard are fitted together by full maximum likelihood, with adaptive Gauss-Hermite "
         "quadrature; the hazard reads each marker's latent trajectory, which uses all samples up to exit.",
         "Intervals": f"Follow-up is (entry, exit], and the hazard is integrated from the origin at {study.origin:g}.",
         "Ties": "The likelihood is in continuous time, so tied event times need no correction.",
         "Lag": f"The lags are: {'; '.join(lags)}.",
-        "Early rule": " ".join(_EARLY[rule] for rule in dict.fromkeys(link.early for link in links)),
+        "Early rule": _early_rules(links),
         "Baseline hazard": _baseline(design),
         "Standard errors": "Standard errors are robust (sandwich), by subject."
         if options.robust
@@ -43,6 +47,13 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
             "intervals are shrunk towards 0. The log-likelihood is shown without the penalty."
         )
     return found
+
+
+def _early_rules(links: Sequence[Link]) -> str:
+    zeroed = first_few(dict.fromkeys(link.name for link in links if link.early == "zero"))
+    if all(link.early == links[0].early for link in links):
+        return _EARLY[links[0].early]
+    return f"For {zeroed}: {_EARLY['zero']} For the other links: {_EARLY['carry']}"
 
 
 def _length(lag: float, unit: str | None) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lagmark.arrays import Floats
 from lagmark.cohort import Cohort
-from lagmark.errors import LagmarkError, UnfitError, first_few
+from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.hazard import HazardFormula, term_name
 from lagmark.formula.syntax import Column, mentions
 from lagmark.models.cox.describe import conventions
@@ -15,11 +15,11 @@ from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.partial.blocks import mapped
 from lagmark.models.cox.partial.estimate import estimate
 from lagmark.models.cox.scan.block import fit_together
-from lagmark.models.cox.scan.layout import lay_out, plain_link
+from lagmark.models.cox.scan.layout import Layout, lay_out, plain_link
 from lagmark.models.cox.scan.values import marker_values
-from lagmark.models.cox.source import cohort_source
+from lagmark.models.cox.source import Source, cohort_source
 from lagmark.numerics.lanes import WIDTH
-from lagmark.records.protocols import FeatureFit
+from lagmark.records.protocols import ROBUST_TESTS, FeatureFit, design_effect
 
 _CELLS_IN_A_BLOCK = 1 << 21
 _MOST_GROUPS = 16
@@ -28,10 +28,6 @@ _NOTES = {
     "invalid_values": "a value is infinite, too large, or outside the range of its transform",
     "duplicates": "a subject has different results at one time; say how to combine them with Cohort(duplicates=)",
 }
-_ROBUST = (
-    "Standard errors are robust (sandwich), and each likelihood ratio is divided by its design effect: the robust "
-    "variance over the model's."
-)
 
 
 class CoxScanner:
@@ -51,56 +47,69 @@ class CoxScanner:
         cause: str | None = None,
         max_iter: int = 100,
     ) -> None:
-        if cause is None and len(cohort.causes) > 1:
-            raise LagmarkError(f"A scan tests one cause at a time. Name it with cause=: {first_few(cohort.causes)}.")
-        self._formulas, self._cause = list(formulas), cohort.causes[0] if cause is None else cause
+        self._formulas, self._cause = list(formulas), cause
+        self.causes = cohort.causes if cause is None else (cause,)
         self._options = Options(ties, weights, cluster, invariant, max_iter)
-        source = cohort_source(cohort).for_cause(self._cause)
+        source = _source(cohort, cause)
         # A fault of the adjusters or the options is the whole scan's, not each feature's.
         adjusted = FittedCox(formulas[0].without_feature(), source, Options(ties, weights, cluster, invariant))
         self._robust = adjusted.result.robust
         self.conventions = conventions(formulas[0], source, self._options)
-        self.conventions |= {"Standard errors": _ROBUST} if self._robust else {}
+        self.conventions |= {"Standard errors": ROBUST_TESTS} if self._robust else {}
         if len(formulas) > 1:
             del self.conventions["Lag"]
         self.columns = [cohort.spelling(name) for name in formulas[0].columns]
         self._cohort = cohort.without_features(self.columns)
         self._link = plain_link(formulas[0])
         together = self._link is not None and not self._robust and max_iter >= Options.max_iter
-        self._layouts = lay_out(formulas, self._cohort, self._options, self._cause) if together else None
+        self._layouts = [
+            lay_out(formulas, self._cohort, self._options, each) if together else None for each in self.causes
+        ]
         groups = np.clip(_CELLS_IN_A_BLOCK // (WIDTH * max(len(cohort.samples), 1)), 1, _MOST_GROUPS)
-        self.block_size = WIDTH * int(groups) if self._layouts else WIDTH // 4
+        self.block_size = WIDTH * int(groups) if all(self._layouts) else WIDTH // 4
 
     def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
-        """For each feature of `values` (features, samples), its fit under each formula."""
-        by_feature = zip(*self._fit_together(names, values), strict=True)
+        """For each feature of `values` (features, samples), its fit under each formula and then each cause."""
+        found = [self._fit_together(layouts, names, values) for layouts in self._layouts]
         return [
-            [fit or self._fit_alone(name, cells, index) for index, fit in enumerate(fits)]
-            for name, cells, fits in zip(names, values, by_feature, strict=True)
+            [
+                of_cause[index][place] or self._fit_alone(name, values[place], index, cause)
+                for index in range(len(self._formulas))
+                for cause, of_cause in zip(self.causes, found, strict=True)
+            ]
+            for place, name in enumerate(names)
         ]
 
     def fit_one(self, cohort: Cohort, name: str, formula_index: int) -> FittedCox:
-        """The full fit behind one row of the scan."""
+        """The full fit behind one feature's rows at one lag."""
+        return self._fit(cohort, name, formula_index, self._cause)
+
+    def _fit(self, cohort: Cohort, name: str, formula_index: int, cause: str | None) -> FittedCox:
         named = [formula.with_features([name]) for formula in self._formulas]
-        source = cohort_source(cohort).for_cause(self._cause)
-        return FittedCox(named[formula_index], source, self._options, alongside=named)
+        return FittedCox(named[formula_index], _source(cohort, cause), self._options, alongside=named)
 
-    def _fit_together(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit | None]]:
+    def _fit_together(
+        self, layouts: Sequence[Layout] | None, names: Sequence[str], values: Floats
+    ) -> list[list[FeatureFit | None]]:
         """By formula and feature, the fit or None."""
-        if self._link is None or self._layouts is None:
+        if self._link is None or layouts is None:
             return [[None] * len(names) for _ in self._formulas]
-        values, columns = marker_values(self._link.marker, self._cohort, self._layouts[0], names, values)
-        return [fit_together(layout, values, columns) for layout in self._layouts]
+        values, columns = marker_values(self._link.marker, self._cohort, layouts[0], names, values)
+        return [fit_together(layout, values, columns) for layout in layouts]
 
-    def _fit_alone(self, name: str, values: Floats, formula_index: int) -> FeatureFit:
+    def _fit_alone(self, name: str, values: Floats, formula_index: int, cause: str) -> FeatureFit:
         if np.isnan(values).all():
             return FeatureFit("all_missing", "the feature has no result")
         try:
-            fitted = self.fit_one(self._cohort.with_features([name], values[None]), name, formula_index)
+            fitted = self._fit(self._cohort.with_features([name], values[None]), name, formula_index, cause)
             return _feature_fit(fitted, self._formulas[formula_index].without_feature(), name)
         except LagmarkError as error:
             status = error.status if isinstance(error, UnfitError) else "failed"
             return FeatureFit(status, _NOTES.get(status, str(error)))
+
+
+def _source(cohort: Cohort, cause: str | None) -> Source:
+    return cohort_source(cohort) if cause is None else cohort_source(cohort).for_cause(cause)
 
 
 def _feature_fit(fitted: FittedCox, adjusters: HazardFormula, name: str) -> FeatureFit:
@@ -109,9 +118,8 @@ def _feature_fit(fitted: FittedCox, adjusters: HazardFormula, name: str) -> Feat
     tested = [place for place in result.positions("marker") if result.effects[place].term not in others]
     if not result.converged:
         return FeatureFit("not_converged", "", np.nan, np.nan, np.nan, np.nan, len(tested), *counts)
-    first, block = tested[0], np.ix_(tested, tested)
-    design_effect = np.linalg.solve(fitted.estimate.vcov[block], result.vcov[block]).trace() / len(tested)
-    chisq = max(2 * (result.loglik - _loglik_without(fitted, tested)), 0.0) / design_effect
+    first, gain = tested[0], max(2 * (result.loglik - _loglik_without(fitted, tested)), 0.0)
+    chisq = gain / design_effect(fitted.estimate.vcov, result.vcov, tested)
     effect = float(result.estimate[first]), float(np.sqrt(result.vcov[first, first])), result.effects[first].sd
     return FeatureFit("ok", "", *effect, float(chisq), len(tested), *counts)
 

@@ -28,6 +28,7 @@ class Solution:
     side: MarkerSide
     theta: Floats
     vcov: Floats
+    model_vcov: Floats  # the inverse information, which `vcov` is unless errors are robust
     loglik: float
     n_parameters: int
     level: int
@@ -75,13 +76,15 @@ class Problem:
             self._refuse_runaway(alphas[associations.strongest(summit.optimum.theta)] - side.layout.size)
         self._check_identified(summit, constraints, side.layout)
         theta = constraints.full(summit.optimum.theta)
-        vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
+        vcov = model_vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
         if self.design.study.options.robust:
             influence = side.subject_scores(self.schedule, theta, summit.level) @ vcov
             vcov = influence.T @ influence
         loglik = summit.optimum.peak + associations.penalty(summit.optimum.theta) - side.log_jacobian
         converged = summit.checked and summit.optimum.converged
-        return Solution(side, theta, vcov, loglik, len(constraints.free), summit.level, likelihood.passes, converged)
+        return Solution(
+            side, theta, vcov, model_vcov, loglik, len(constraints.free), summit.level, likelihood.passes, converged
+        )
 
     def association_chisq(self, solution: Solution) -> float:
         """Twice the gain over the markers and the hazard fitted apart."""
