@@ -147,6 +147,16 @@ def test_competing_risks(term, kind, competing):
     assert_matches_brute_force(fit, lambda person: [log_hazard(c, person) for c in ("one", "two")], cuts=(1, 4))
 
 
+def test_a_rare_cause_with_a_steep_baseline_gets_its_share(two_causes):
+    """A long window's incidence is the sum of short ones', each weighted by the chance of reaching it."""
+    fit = lm.joint("value(log(bili)) + age", two_causes)
+    few = two_causes.keep_samples(two_causes.samples.time == 0).take(np.arange(8))
+    steps = fit.predict(few, np.arange(40) / 40, 1 / 40)["risk"].to_numpy().reshape(8, 40, 2)
+    free = 1 - steps.sum(axis=2, keepdims=True)
+    expected = (steps * free.cumprod(axis=1) / free).sum(axis=1)
+    np.testing.assert_allclose(fit.predict(few, 0, 1)["risk"], expected.ravel(), rtol=1e-3)
+
+
 def test_delayed_entry_integrates_from_the_origin(training):
     subjects, assays = training
     subjects = subjects.assign(entry=0.5 + subjects["id"] % 3).query("exit > entry")

@@ -40,8 +40,8 @@ class _Jumps(NamedTuple):
     relative_variance: Floats
     mean: Floats
 
-    def take(self, places: Ints | slice) -> "_Jumps":
-        return _Jumps(*(part[places] for part in self))
+    def take(self, places: Ints) -> "_Jumps":
+        return _Jumps(*(part.take(places, axis=0) for part in self))
 
     def plus(self, other: "_Jumps") -> "_Jumps":
         total = np.logaddexp(self.log_jump, other.log_jump)
@@ -56,13 +56,15 @@ def pooled(baseline: Baseline, first: Ints, count: Ints) -> _Jumps:
     Differences of one running sum would cancel: at x = 0 the jumps can span hundreds of orders of magnitude.
     """
     runs = _Jumps(baseline.log_jump, baseline.relative_variance, baseline.mean)
-    total = _Jumps(np.full(len(first), _NO_JUMP), np.zeros(len(first)), np.zeros((len(first), runs.mean.shape[1])))
-    for length in 1 << np.arange(int(count.max(initial=0)).bit_length()):
+    total = runs.take(np.minimum(first, len(runs.log_jump) - 1))
+    total.log_jump[count % 2 == 0] = _NO_JUMP
+    for length in 1 << np.arange(1, int(count.max(initial=0)).bit_length()):
+        starts = np.arange(len(runs.log_jump) - length // 2)
+        runs = runs.take(starts).plus(runs.take(starts + length // 2))
         chosen = np.flatnonzero(count & length)
         added = total.take(chosen).plus(runs.take(first[chosen] + count[chosen] % length))
         for part, values in zip(total, added, strict=True):
             part[chosen] = values
-        runs = runs.take(slice(None, -length)).plus(runs.take(slice(length, None)))
     return total
 
 
@@ -78,7 +80,7 @@ def competing_risks(windows: Windows, pieces: Intervals, hazards: Hazards, vcov:
         return pd.DataFrame(values).groupby(pieces.subject).cumsum().to_numpy()
 
     hazard, variance, gradient = hazards
-    total = hazard.sum(axis=1, keepdims=True)
+    total = np.einsum("nc->n", hazard)[:, None]  # sum() is slow along so short an axis.
     survival = np.exp(total - so_far(total))
     positive = np.maximum(total, 1e-8)
     damping = -np.expm1(-positive) / positive
@@ -86,12 +88,13 @@ def competing_risks(windows: Windows, pieces: Intervals, hazards: Hazards, vcov:
     events = survival * damping * hazard
     risk = windows.totals(pieces, events)
 
-    # The derivative of cause k's risk in cause c's hazard on a piece is lever[piece, k, c] − risk[k].
-    lever = (so_far(events) + survival * damping_slope * hazard)[..., None]
-    lever = lever + (survival * damping)[..., None] * np.eye(hazard.shape[1])
-    in_beta = windows.totals(pieces, lever @ gradient)
-    in_beta -= risk[..., None] * windows.totals(pieces, gradient.sum(axis=1, keepdims=True))
-    square, cross, plain = (windows.totals(pieces, (lever**k * variance[:, None]).sum(axis=2)) for k in (2, 1, 0))
+    # The derivative of cause k's risk in cause c's hazard on a piece is lever[k] − risk[k], plus `own` if c = k.
+    lever, own = so_far(events) + survival * damping_slope * hazard, survival * damping
+    all_gradient, all_variance = np.einsum("ncp->np", gradient)[:, None], np.einsum("nc->n", variance)[:, None]
+    in_beta = windows.totals(pieces, lever[..., None] * all_gradient + own[..., None] * gradient)
+    in_beta -= risk[..., None] * windows.totals(pieces, all_gradient)
+    square = windows.totals(pieces, lever**2 * all_variance + own * (2 * lever + own) * variance)
+    cross, plain = windows.totals(pieces, lever * all_variance + own * variance), windows.totals(pieces, all_variance)
     return Risks.of_incidence(
         risk, square - 2 * risk * cross + risk**2 * plain + delta_variance(in_beta, vcov), remarks
     )

@@ -22,8 +22,8 @@ from lagmark.numerics.quadrature import panel_nodes
 from lagmark.records.forecast import Remarks, Windows
 
 _LEAST_LEVEL = 3
-SHARE_LEVEL = 2  # The causes' shares are ratios of like integrals, whose errors mostly cancel.
-SHARE_POINTS = 3
+SHARE_LEVEL = 1  # The causes' shares are ratios of like integrals, whose errors mostly cancel.
+SHARE_POINTS = 5  # A rare cause's spline baseline can rise by orders of magnitude within a panel.
 
 
 class _Units(NamedTuple):
@@ -46,7 +46,7 @@ class Subjects:
     def evaluate(self, subject: Ints, end: Floats, cause: Ints | None = None) -> _Units:
         """Survival to `end`, and then the event `cause` if there is one."""
         model, count, factors = self.model, len(subject), self.model.layout.n_factors
-        level = max(model.level, _LEAST_LEVEL if cause is None else SHARE_LEVEL)
+        level = max(model.level, _LEAST_LEVEL) if cause is None else max(model.level - 1, SHARE_LEVEL)
         parts = split_units(self.design.study, subject, end, np.zeros_like(subject) if cause is None else cause)
         measurements = [measure(self.markers, part) for part in parts]
         likelihood = Likelihood(model.layout, parts, measurements, Schedule(self.design, parts))
