@@ -152,11 +152,28 @@ def test_categories_keep_their_coding(estimator, tables):
         ("bili", 1, "assay column"),
         ("cause", 1, "not numbers"),
         (pd.Series([1.0] * 312), 1, "give its name"),
+        ({1: 2.0, 2: 3.0}, 1, "not a dict"),
     ],
 )
 def test_bad_windows_are_refused(fit, pbc, landmark, within, message):
     with pytest.raises(lm.LagmarkError, match=message):
         fit.predict(pbc, landmark, within)
+
+
+def test_a_time_may_be_an_array_of_no_dimensions(fit, pbc):
+    pd.testing.assert_frame_equal(fit.predict(pbc, np.array(2.0), np.array(3.0)), fit.predict(pbc, 2, 3))
+
+
+@pytest.mark.parametrize("method", ["predict", "forecast", "accuracy", "plot_prediction"])
+def test_a_misspelt_option_gets_the_nearest_name(fit, pbc, method):
+    with pytest.raises(lm.LagmarkError, match="Did you mean 'landmark'"):
+        getattr(fit, method)(pbc, landmarks=2, within=3)
+
+
+@pytest.mark.parametrize(("method", "path"), [("save", None), ("save", ""), ("report", 3)])
+def test_what_is_no_path_is_refused(fit, method, path):
+    with pytest.raises(lm.LagmarkError, match="file to write"):
+        getattr(fit, method)(path)
 
 
 def test_bad_cohorts_are_refused(fit, tables):

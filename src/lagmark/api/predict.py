@@ -10,7 +10,7 @@ import pandas as pd
 
 from lagmark.api.predict_accuracy import Accuracy
 from lagmark.cohort import Cohort
-from lagmark.errors import LagmarkError
+from lagmark.errors import LagmarkError, known_options
 from lagmark.prediction.assessment import assess
 from lagmark.prediction.picture import subject_views
 from lagmark.prediction.predictor import Predictor
@@ -39,6 +39,7 @@ class Predicts(ABC):
     def _refitted(self, cohort: Cohort) -> Predictor:
         """The same model fitted to these subjects, with every constant learnt again."""
 
+    @known_options
     def predict(self, cohort: Cohort, landmark: Times | None = None, within: Times | None = None) -> pd.DataFrame:
         """The risk of each cause in (landmark, landmark + within], given survival and the results known by then.
 
@@ -62,6 +63,7 @@ class Predicts(ABC):
         """How this model's risks come about, in sentences."""
         return self._predictor.notes
 
+    @known_options
     def forecast(self, cohort: Cohort, landmark: Times | None = None, within: Times | None = None) -> pd.DataFrame:
         """Each marker at landmark + within, from the results known by the landmark. Arguments are as in `predict`.
 
@@ -71,6 +73,7 @@ class Predicts(ABC):
         """
         return self._predictor.path_table(cohort, landmark, within)
 
+    @known_options
     def plot_prediction(
         self, cohort: Cohort, id: object = None, landmark: Times | None = None, within: float | str | None = None
     ) -> "Figure":
@@ -87,6 +90,7 @@ class Predicts(ABC):
         cohort = self._predictor.setting.adopt(cohort)
         return plot_views(subject_views(self._predictor, cohort, id, landmark, within), cohort.time_unit)
 
+    @known_options
     def accuracy(
         self,
         cohort: Cohort | None = None,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lagmark.api.cox import CoxFit
 from lagmark.api.predict_cox import cox_predictor
 from lagmark.cohort import Cohort
-from lagmark.errors import LagmarkError
+from lagmark.errors import LagmarkError, known_options
 from lagmark.formula.hazard import HazardFormula
 from lagmark.models.cox.design import Options
 from lagmark.models.cox.inputs import read_inputs
@@ -33,6 +33,7 @@ class LandmarkFit(CoxFit):
         return cox_predictor(fitted, cohort)
 
 
+@known_options
 def landmark_cox(
     formula: str,
     cohort: Cohort,

@@ -7,11 +7,12 @@ from lagmark.assays.matrices import MatrixAssays
 from lagmark.assays.olink_exports import OlinkAssays
 from lagmark.cohort.assay_table import AssaySource
 from lagmark.cohort.inputs import AnnDataAssays
-from lagmark.errors import LagmarkError
+from lagmark.errors import LagmarkError, known_options
 
 __all__ = ["anndata", "long", "matrix", "olink"]
 
 
+@known_options
 def long(
     source: Any,
     *,
@@ -39,6 +40,7 @@ def long(
     return LongAssays(source, feature, value, samples, key, annotations)
 
 
+@known_options
 def matrix(source: Any, samples: Any, key: str, *, feature: str | None = None, annotations: Any = None) -> AssaySource:
     """A matrix with a row a feature and a column a sample, joined to a sample sheet by name and never by position.
 
@@ -53,6 +55,7 @@ def matrix(source: Any, samples: Any, key: str, *, feature: str | None = None, a
     return MatrixAssays(source, samples, key, feature, annotations)
 
 
+@known_options
 def olink(source: Any, manifest: Any, *, key: str = "SampleID", value: str = "NPX") -> AssaySource:
     """An Olink long export. Features are keyed on OlinkID, since one protein may be on two panels.
 
@@ -68,6 +71,7 @@ def olink(source: Any, manifest: Any, *, key: str = "SampleID", value: str = "NP
     return OlinkAssays(source, manifest, key, value)
 
 
+@known_options
 def anndata(source: Any, *, layer: str | None = None) -> AssaySource:
     """AnnData or an .h5ad file, with the id and time in `obs`. `Cohort` takes one directly if X is what is wanted."""
     return AnnDataAssays(source, layer)

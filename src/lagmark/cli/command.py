@@ -135,7 +135,10 @@ def _mend(error: click.UsageError) -> str:
     if isinstance(error, click.NoSuchOption) and error.option_name in ("--lag", "--early"):
         return "A lag and its early rule go in the formula, as in \"value(bili, lag=1, early='zero') + age\"."
     if "extra argument" in error.message:
-        return "Put the whole formula in quotes, and name the files with --subjects and --assays."
+        return (
+            "Put the whole formula in quotes, and name the files with --subjects and --assays. "
+            "Join an option's values with commas and no spaces, as in 1,3."
+        )
     return ""
 
 

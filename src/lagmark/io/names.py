@@ -84,4 +84,6 @@ def as_list(value: object) -> list:
     """An option that takes one value or several, as a list."""
     if value is None:
         return []
+    if isinstance(value, np.ndarray):
+        value = np.atleast_1d(value)
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]

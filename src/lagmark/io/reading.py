@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lagmark.errors import LagmarkError, did_you_mean, first_few
+from lagmark.errors import LagmarkError, did_you_mean, first_few, known_options
 from lagmark.io import h5ad, statistical
 from lagmark.io.cells import CellRules, distinct_texts
 from lagmark.io.headers import require_distinct
@@ -24,6 +24,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".rds", ".rda", ".rdata", ".json", ".pkl", ".feather", ".zip", ".bz2", ".xz", ".7z", ".pdf", ".docx")
 
 
+@known_options
 def read(
     path: str | os.PathLike[str],
     *,

@@ -16,10 +16,18 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
+def target_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise LagmarkError(f"Give the path of the file to write, as text or a Path; got {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place only if the block finishes."""
-    target = Path(path).expanduser()
+    target = target_path(path)
+    if not target.name:
+        raise LagmarkError(f"'{path}' names no file to write. End it with a file's name.")
     scratch = target.with_name(f".{uuid.uuid4().hex[:12]}-{target.name}")  # same suffix, for writers that read it
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

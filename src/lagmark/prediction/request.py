@@ -1,6 +1,6 @@
 """Reading landmarks and horizons as users give them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -27,6 +27,11 @@ def require_few_rows(count: int) -> None:
 
 def read_times(given: Times | None, option: str, time_unit: str | None) -> Floats:
     """One time or several, sorted and without repeats."""
+    if isinstance(given, Mapping):
+        raise LagmarkError(
+            f"{option}= takes a time or a list of times, the same for everyone, and not a dict. For a landmark of each "
+            "subject's own, put it in the subject table and give its name."
+        )
     values = as_list(given)
     if not 0 < len(values) <= MAX_TIMES:
         raise LagmarkError(f"{option}= needs from 1 to {MAX_TIMES:,} times, such as 3 or [1, 3]; got {len(values):,}.")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lagmark import __version__
-from lagmark.io.writing import atomic_path
+from lagmark.io.writing import atomic_path, target_path
 from lagmark.report.document import Section, Table
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Page:
 
     def write(self, path: str | os.PathLike[str]) -> Path:
         """Write the page to `path` or, if that is a folder, to report.html inside it."""
-        target = Path(path).expanduser()
+        target = target_path(path)
         target = target / "report.html" if target.is_dir() else target
         html = self.html()
         with atomic_path(target) as scratch:
