@@ -176,6 +176,23 @@ def test_what_is_no_path_is_refused(fit, method, path):
         getattr(fit, method)(path)
 
 
+def test_a_marker_that_one_long_table_shows_as_constant_is_not_copied_backwards(pbc):
+    fit = lm.cox("log(bili) + age", pbc)
+    visits = pd.DataFrame({"id": 1, "time": [3, 4], "bili": 9.0, "age": 50})
+    with pytest.raises(lm.LagmarkError, match=r"reads 'bili' from samples.*features=\['bili'\]"):
+        fit.predict(lm.Cohort(visits, exit=None), 2, 1)
+    found = fit.predict(lm.Cohort(visits, exit=None, features=["bili"]), [2, 3], 1)
+    assert found["risk"].isna().tolist() == [True, False]
+
+
+def test_a_covariate_among_the_assays_is_sent_to_the_subject_table(pbc, tmp_path):
+    model = lm.load(lm.joint("value(log(bili)) + age", pbc).save(tmp_path / "model"))
+    visit = pd.DataFrame({"id": [1], "time": 0, "bili": 9.0, "age": 50})
+    with pytest.raises(lm.LagmarkError, match=r"has 'age' as a subject's covariate.*subject table"):
+        model.predict(lm.Cohort(visit, exit=None), 2, 1)
+    assert model.predict(lm.Cohort(visit[["id", "age"]], visit, exit=None), 2, 1)["risk"].notna().all()
+
+
 def test_bad_cohorts_are_refused(fit, tables):
     subjects, assays = tables
     with pytest.raises(lm.LagmarkError, match="in years and this cohort's in days"):

@@ -33,5 +33,7 @@ class CoxPredicts(Predicts):
 
 
 def cox_predictor(fitted: FittedCox, cohort: Cohort | None) -> Predictor:
+    """A covariate may come as an assay, since its last value is held. A marker has to keep its times."""
+    sampled = [name for name in fitted.formula.columns if cohort is not None and cohort.role(name) == "assay"]
     last_time = float(fitted.design.rows.stop.max())
-    return Predictor(CoxForecaster.of(fitted), Setting.of(cohort, fitted.source.causes, last_time))
+    return Predictor(CoxForecaster.of(fitted), Setting.of(cohort, fitted.source.causes, last_time, sampled))

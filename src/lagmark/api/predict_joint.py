@@ -27,4 +27,6 @@ class JointPredicts(Predicts):
 
 def _joint_predictor(fitted: FittedJoint) -> Predictor:
     model = fitted.model
-    return Predictor(JointForecaster(fitted.result, model), Setting.of(fitted.given, model.causes, model.last_time))
+    forecaster = JointForecaster(fitted.result, model)
+    setting = Setting.of(fitted.given, model.causes, model.last_time, forecaster.columns(fitted.given))
+    return Predictor(forecaster, setting)

@@ -1,8 +1,8 @@
 """What a model remembers of the cohort that it was fitted to. None of it describes a subject."""
 
 import copy
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from lagmark.errors import LagmarkError
 
 @dataclass(frozen=True)
 class Setting:
-    """`censored_causes` are the competing causes that the fit took for censoring."""
+    """`censored_causes` are the competing causes that the fit took for censoring. `roles` say which of the model's
+    columns must come from the subject table, and which from the assays."""
 
     last_time: float
     time_unit: str | None = None
@@ -22,15 +23,15 @@ class Setting:
     duplicates: str | None = None
     censored_causes: Sequence[str] = ()
     outcome_key: str = ""
+    roles: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cohort: Cohort | None, causes: Sequence[str], last_time: float) -> "Setting":
+    def of(cls, cohort: Cohort | None, causes: Sequence[str], last_time: float, columns: Sequence[str]) -> "Setting":
         if cohort is None:
             return cls(last_time)
         censored = [cause for cause in cohort.causes if cause not in causes]
-        return cls(
-            last_time, cohort.time_unit, cohort.baseline_within, cohort.duplicates, censored, outcome_key(cohort)
-        )
+        rules = cohort.time_unit, cohort.baseline_within, cohort.duplicates
+        return cls(last_time, *rules, censored, outcome_key(cohort), {name: cohort.role(name) for name in columns})
 
     def adopt(self, cohort: Cohort) -> Cohort:
         """New subjects under the fit's unit of time and rules for samples, where they state none of their own."""
@@ -44,11 +45,27 @@ class Setting:
                 f"The model's time is in {self.time_unit} and this cohort's in {cohort.time_unit}. Convert its times "
                 f"or, if they are dates, give Cohort(time_unit='{self.time_unit}')."
             )
+        self._require_same_roles(cohort)
         adopted = copy.copy(cohort)
         adopted.time_unit = cohort.time_unit or self.time_unit
         adopted.baseline_within = cohort.baseline_within or self.baseline_within
         adopted.duplicates = cohort.duplicates or self.duplicates
         return adopted
+
+    def _require_same_roles(self, cohort: Cohort) -> None:
+        """One long table is split by what varies in it, which a few new subjects may not show."""
+        for name, role in self.roles.items():
+            if name not in cohort.column_names or cohort.role(name) == role:
+                continue
+            if role == "assay":
+                raise LagmarkError(
+                    f"The model reads '{name}' from samples, but this cohort has it as a subject's covariate. Put it "
+                    f"in the assay table alone or, for one long table, give Cohort(features=['{name}'])."
+                )
+            raise LagmarkError(
+                f"The model has '{name}' as a subject's covariate, but this cohort has it only among the assays. Put "
+                "it in the subject table: Cohort(subjects, assays, exit=None, event=None)."
+            )
 
 
 def outcome_key(cohort: Cohort) -> str:
