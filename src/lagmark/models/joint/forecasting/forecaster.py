@@ -86,12 +86,11 @@ class JointForecaster:
 
     def risks(self, cohort: Cohort, windows: Windows) -> Risks:
         subjects = self._apply(cohort, windows)
-        pieces = subjects.panels(windows)
-        hazard, gradient = subjects.cumulative_hazard(windows, pieces)
+        hazard, gradient = subjects.cumulative_hazard(windows)
         vcov, remarks = self.model.vcov, subjects.remarks(windows)
         if len(self.causes) == 1:
             return Risks(hazard[..., None], np.sqrt(delta_variance(gradient, vcov))[..., None], remarks)
-        share, share_gradient = subjects.shares(windows, pieces)
+        share, share_gradient = subjects.shares(windows)
         risk, risk_gradient = -np.expm1(-hazard)[..., None], np.exp(-hazard)[..., None] * gradient
         gradient = share[..., None] * risk_gradient[:, :, None] + risk[..., None] * share_gradient
         return Risks.of_incidence(risk * share, delta_variance(gradient, vcov), remarks)

@@ -67,7 +67,7 @@ class Subjects:
         }
         return Remarks({"an observed() term has no value at the landmark": unobserved}, unsampled)
 
-    def panels(self, windows: Windows) -> Intervals:
+    def _panels(self, windows: Windows) -> Intervals:
         """Pieces of the windows on which every hazard is smooth."""
         design = self.design
         edges = [panel_edges(design, stratum, LADDER[SHARE_LEVEL]) for stratum in np.unique(design.study.stratum)]
@@ -87,18 +87,27 @@ class Subjects:
             live[inside] = np.transpose([baseline.live(middle[inside]) for baseline in self.design.baselines[each]])
         return live
 
-    def cumulative_hazard(self, windows: Windows, pieces: Intervals) -> tuple[Floats, Floats]:
+    def _possible(self, windows: Windows) -> Flags:
+        """(subjects, horizons): where an event can occur."""
+        baselines = [baseline for each in self.design.baselines for baseline in each]
+        if all(not baseline.empty and baseline.live(windows.landmark).all() for baseline in baselines):
+            return np.tile(windows.within > windows.tolerance, (len(windows.landmark), 1))
+        pieces = self._panels(windows)
+        return windows.totals(pieces, self._live(pieces).sum(axis=1, dtype=float)) > 0
+
+    def cumulative_hazard(self, windows: Windows) -> tuple[Floats, Floats]:
         """−log P(no event by each horizon | none by the landmark), and its gradient."""
         ends = np.column_stack([windows.landmark, windows.horizon])
         units = self.evaluate(np.repeat(np.arange(len(ends)), ends.shape[1]), ends.ravel())
         loglik, scores = units.loglik.reshape(ends.shape), units.scores.reshape(*ends.shape, -1)
         # Where no event can occur the difference is only the rounding of two quadratures.
-        possible = windows.totals(pieces, self._live(pieces).sum(axis=1, dtype=float)) > 0
+        possible = self._possible(windows)
         hazard = np.maximum.accumulate(np.maximum(loglik[:, :1] - loglik[:, 1:], 0.0), axis=1)
         return hazard * possible, (scores[:, :1] - scores[:, 1:]) * possible[..., None]
 
-    def shares(self, windows: Windows, pieces: Intervals) -> tuple[Floats, Floats]:
+    def shares(self, windows: Windows) -> tuple[Floats, Floats]:
         """Each cause's share (subjects, horizons, causes) of the events by each horizon, and its gradient."""
+        pieces = self._panels(windows)
         time, weight = panel_nodes(pieces.start, pieces.stop, SHARE_POINTS, singularity(self.design))
         shape = (*time.shape, self.design.n_causes)
         point, piece, cause = np.indices(shape).reshape(3, -1)
