@@ -179,6 +179,19 @@ def test_an_observed_term_is_held_and_needs_a_value(single):
     assert found["note"][2] == "an observed() term has no value at the landmark"
 
 
+def test_a_result_with_no_plate_is_unused_and_noted(training):
+    subjects, assays = training
+    cohort = lm.Cohort(subjects, assays.assign(plate=np.resize(["a", "b"], len(assays))), event="first")
+    fit = lm.joint("value(m)", cohort, markers="m ~ time + plate + (time | id)")
+    subjects, assays = newcomers()
+    assays["plate"] = ["a", None, "b", "a", "b"]
+    found = fit.predict(lm.Cohort(subjects, assays, exit=None), 2, 3)
+    np.testing.assert_allclose(
+        found["risk"], fit.predict(lm.Cohort(subjects, assays.dropna(), exit=None), 2, 3)["risk"]
+    )
+    assert found["note"][:2].tolist() == ["a result of m is not used, since its plate is missing", ""]
+
+
 def test_two_markers(pbc):
     fit = lm.joint("value(log(bili)) + value(albumin, lag=1)", pbc, baseline_hazard="weibull")
     (first, second), baseline = fit.coefficients["estimate"], weibull(fit)

@@ -18,6 +18,7 @@ from lagmark.models.joint.likelihood.schedule import Schedule, split_units
 from lagmark.models.joint.likelihood.timeline import panel_edges, singularity
 from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.trajectory import response_values
 from lagmark.numerics.quadrature import panel_nodes
 from lagmark.records.forecast import Remarks, Windows
 
@@ -65,7 +66,18 @@ class Subjects:
             )
             for each in self.design.study.trajectories
         }
-        return Remarks({"an observed() term has no value at the landmark": unobserved}, unsampled)
+        return Remarks({"an observed() term has no value at the landmark": unobserved}, unsampled | self._unused())
+
+    def _unused(self) -> dict[str, Flags]:
+        """Who has a result that cannot be used, for want of its plate or the like."""
+        study, found = self.design.study, {}
+        for each, learnt in zip(study.trajectories, study.learnt["markers"], strict=True):
+            if needed := [name for name in each.formula.predictors if study.cohort.role(name) == "assay"]:
+                unused = ~np.isnan(response_values(each.formula.response, study.cohort, learnt["response"]))
+                unused[each.rows] = False
+                counts = np.bincount(study.cohort.samples.subject[unused], minlength=study.cohort.n_subjects)
+                found[f"a result of {each.name} is not used, since its {' or '.join(needed)} is missing"] = counts > 0
+        return found
 
     def _panels(self, windows: Windows) -> Intervals:
         """Pieces of the windows on which every hazard is smooth."""
