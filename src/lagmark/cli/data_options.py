@@ -50,7 +50,7 @@ _files = bundle(
 _cohort = bundle(
     "data",
     "Columns and time",
-    _column("--id", "The subject, in both tables. [id]"),
+    _column("--id", "The subject, in both tables. A ready-made table has no default. [id]"),
     _column("--time", "The time of sampling. [time]"),
     _column("--entry", "The start of follow-up, under delayed entry."),
     _column("--available", "When each result became known."),
