@@ -60,3 +60,20 @@ def test_a_joint_fit_says_what_stands_for_a_cox_diagnostic(cohort):
 def test_a_table_with_no_id_says_that_rows_are_counted(cohort):
     fits = [lm.cox("Surv(start, stop, event) ~ f0000", cohort.start_stop(), id=id) for id in (None, "id")]
     assert ["each row counts as a subject" in fit.summary() for fit in fits] == [True, False]
+
+
+def test_separation_is_named_however_far_the_search_has_run():
+    for seed in range(60):
+        subjects, assays = lm.datasets.simulate_tables(200, seed=seed)
+        separated = lm.Cohort(subjects, assays.assign(x=subjects["event"].to_numpy()[assays["id"]]))
+        with pytest.raises(lm.LagmarkError, match="estimate for x is infinite"):
+            lm.cox("x + age", separated)
+
+
+def test_new_data_may_lack_every_value_of_a_category():
+    subjects, assays = lm.datasets.simulate_tables(200)
+    plates = assays.assign(plate=assays.index.map(lambda row: "ab"[row % 2]))
+    fit = lm.joint("value(f0000)", lm.Cohort(subjects, plates), markers="f0000 ~ time + plate + (time | id)")
+    risks = fit.predict(lm.Cohort(subjects, assays.assign(plate=None), exit=None), landmark=1, within=2)
+    assert risks["risk"].nunique() == 1
+    assert risks["note"].str.contains("no result of f0000").all()

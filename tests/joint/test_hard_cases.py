@@ -37,6 +37,7 @@ def level_marker(tables, noise, seed=0):
         "weighted(f0000, window={0}, df=2)",
         "weighted(f0000, window={0}, df=2, early='zero')",
         "value(f0000):cut(time, [{0}])",
+        "value(f0000) + value(f0000):ns(time, 2)",
     ],
 )
 def test_units_and_zeros_change_no_z_value(tables, link, baseline):
@@ -121,6 +122,16 @@ def test_an_association_bent_by_skew_before_entry_is_called_out():
 def test_nearly_collinear_weights_are_not_taken_for_separation():
     fit = lm.joint("weighted(log(bili), window=1, df=5)", lm.datasets.pbcseq())
     assert fit.converged
+
+
+@pytest.mark.parametrize("curve", ["ns(time, 2)", "ns(time, 3)", "bs(time, df=4)", "poly(time, 2)", "log(time)"])
+def test_a_smooth_association_over_time_fits_beside_a_spline_baseline(curve):
+    assert lm.joint(f"value(log(bili)) + value(log(bili)):{curve}", lm.datasets.pbcseq()).converged
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_weight_curve_under_the_zero_rule_fits_with_few_early_events(seed):
+    assert lm.joint("weighted(f0000, window=3, early='zero') + age", lm.simulate(400, seed=seed)).converged
 
 
 def test_a_lone_late_event_does_not_bend_the_baseline(tables):

@@ -100,11 +100,17 @@ def cohort():
 LAGGED = "value(f0000, lag=1.5)"
 
 
-def test_a_spline_baseline(cohort):
-    fit = lm.joint(f"{LAGGED} + age", cohort, knots=KNOTS)
+def test_a_spline_baseline_and_a_marker_counted_from_its_mean(cohort):
+    fit = lm.joint(f"{LAGGED} + age + {LAGGED}:log(time)", cohort, knots=KNOTS)
+    (alpha, age, trend), (nuisance,) = fit.coefficients["estimate"], fit.nuisance["estimate"]
+    assert nuisance == pytest.approx(-trend * cohort.assay_column("f0000").mean())
     knots = [0] * 4 + KNOTS + [cohort.exit.max()] * 4
     spline = BSpline(knots, list(brute.group(fit, "Baseline hazard").values()), 3)
-    hazard = with_baseline(spline, linear_predictor(fit, LINKS[LAGGED]))
+
+    def hazard(subject, t, b):
+        marker = (alpha + trend * np.log(t)) * curve(b[0], past(t, 1.5))
+        return spline(t) + age * subject["age"] + marker + nuisance * np.log(t)
+
     expected = brute.polynomial_loglik(fit, cohort, marker_values(cohort), [hazard], cuts=[1.5, *KNOTS])
     assert fit.loglik == pytest.approx(expected, abs=0.01)
 

@@ -41,6 +41,8 @@ def evaluate(node: Node, scope: Scope, learnt: Learnt, every_level: bool = False
         names = tuple(f"{name}[{index + 1}]" for index in range(len(values)))
         return Columns(values, names, ("per 1 of this basis function",) * len(names))
     value = _value(node, scope, learnt)
+    if f"levels {render(node)}" in learnt and isinstance(node, Column) and pd.isna(value).all():
+        value = _as_categories(value)  # A column with no value at all has no type of its own.
     if isinstance(value, pd.Categorical):
         return _indicators(node, value, learnt, every_level)
     return Columns(np.broadcast_to(value, (1, scope.size)), (name,), (f"per 1 of {name}",))

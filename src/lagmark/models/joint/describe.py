@@ -95,7 +95,7 @@ def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int
                 if column.link is None:
                     yield slot, Effect(name, column.term, unit, "covariate", cause=cause_name)
                 elif column.constant:
-                    if slot in problem.null.free:
+                    if slot in problem.null.free or slot in problem.null.centred:
                         yield slot, Effect(name, column.term, "per 1 of this term", "nuisance", cause=cause_name)
                 elif column.others.picks or column.link.df > 1:
                     yield slot, Effect(name, column.term, unit, "marker", cause=cause_name)

@@ -124,13 +124,14 @@ class _Search:
         """
         for _ in range(5):
             point = found.point
-            rounding = 1e-10 + 1e-13 * abs(point.loglik)
+            # A step from where the information has vanished can land so far out that η itself is coarsely rounded.
+            rounding = 1e-10 + abs(point.loglik) * (1e-13 + 1e-15 * np.abs(point.theta).max() / _UNIT)
             probes = ((way, self.evaluate(point.theta + way)) for way in self._collapsed_directions(point))
             level = next((probe for probe in probes if probe[1].loglik > point.loglik - rounding), None)
             if level is None:
                 return found
             direction, again = level[0], self.climb(level[1])
-            if not again.point.loglik > point.loglik + _NO_GAIN:
+            if not again.point.loglik > point.loglik + _NO_GAIN + rounding:
                 break
             found = replace(again, iterations=found.iterations + again.iterations)
         size = np.abs(direction) * ~self.nuisance

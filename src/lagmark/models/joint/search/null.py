@@ -21,8 +21,9 @@ _NOT_SETTLING = 0.02  # A step this long in a standardised coefficient, once the
 class NullHazard:
     """Slots are among the hazard's parameters.
 
-    A constant twin is `spanned` by other columns, with these coefficients; or a free nuisance term; or `literal`,
-    which leaves the model dependent on the marker's zero, as `invariant=False` or a lone interaction asks.
+    A constant twin is `spanned` by other columns, with these coefficients; or a free nuisance term; or `centred`,
+    which fixes its nuisance term so that the marker counts from its mean; or `literal`, which leaves the model
+    dependent on the marker's zero, as `invariant=False` or a lone interaction asks.
     """
 
     def __init__(self, schedule: Schedule, threads: int, level: int) -> None:
@@ -33,6 +34,9 @@ class NullHazard:
         self._start = self.fixed + self._crude_rates()
         twins = {design.twin_column(index): twin for index, twin in design.twins.items()}
         wanted = [index for index, twin in twins.items() if twin.brings_nuisance and design.study.options.invariant]
+        # A spline all but spans a smooth twin, and a free term for the little that is left would run wild.
+        smooth = [index for index in wanted if design.study.options.baseline_hazard == "spline" and twins[index].smooth]
+        wanted = [index for index in wanted if index not in smooth]
         baselines = self._baseline_slots()
         covariates = self._slots(
             list(range(len(design.associations), len(design.associations) + len(design.covariates)))
@@ -52,7 +56,8 @@ class NullHazard:
                 )
             self.spanned[int(order[place])] = np.bincount(order, weights, design.size).astype(float)
         self.free = np.sort(order[found.kept])
-        self.literal = [int(slot) for slot in passive if slot not in self.spanned]
+        self.centred = [int(slot) for slot in self._slots(smooth) if slot not in self.spanned]
+        self.literal = [int(slot) for slot in passive if slot not in self.spanned and slot not in self.centred]
         self._peaks: dict[int, float] = {}
 
     @cached_property

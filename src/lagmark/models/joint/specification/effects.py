@@ -48,6 +48,15 @@ class HazardColumn:
         shared = all(pick.factor.kind == "timed" and pick.factor.own_kinks is None for pick in self.others.picks)
         return self.link.brings_nuisance or (shared and bool(self.others.picks))
 
+    @property
+    def smooth(self) -> bool:
+        """Whether its value for a marker constant at 1 has no step, and no corner that its link puts there."""
+        link, columns = self.link, (factor.columns.values[column] for factor, column in self.others.part("timed"))
+        cornered = (
+            link is not None and link.brings_nuisance and link.kind != "weighted" and bool(link.lag or link.window)
+        )
+        return not cornered and not any(np.isin(values, (0, 1)).all() for values in columns)
+
     def time_profile(self, time: Floats) -> tuple[str, Floats | None]:
         """Its name without the functions of time that all subjects share, and their product if there are any."""
         clocks = [pick for pick in self.others.part("timed") if pick.factor.own_kinks is None]
