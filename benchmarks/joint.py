@@ -1,6 +1,6 @@
 """Times joint models beside JM and JMbayes2, from tables in memory to estimates with standard errors.
 
-python benchmarks/joint.py [single] [large] [markers]
+python benchmarks/joint.py [single] [large] [markers] [profile]
 """
 
 import sys
@@ -67,6 +67,16 @@ def markers():
         yield Row(f"{name}, 2,000 subjects", seconds, "JMbayes2, the 3 above", theirs.get("seconds"), 1)
 
 
+def profile():
+    cohort = lm.simulate(2000, lag=1.5)
+    allowed, fitted = (
+        12 * best_time(lambda: lm.joint(SIMULATED, cohort, n_jobs=1)),
+        lm.joint(SIMULATED, cohort, n_jobs=1),
+    )
+    seconds = best_time(lambda: fitted.lag_profile([step / 4 for step in range(17)]))
+    yield Row("Lag profile, 17 points, 2,000 subjects", seconds, "12 of our fits", allowed, 1)
+
+
 if __name__ == "__main__":
-    parts = {"single": single, "large": large, "markers": markers}
+    parts = {"single": single, "large": large, "markers": markers, "profile": profile}
     print_table([row for name in sys.argv[1:] or parts for row in parts[name]()])

@@ -19,14 +19,14 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
     study, options = design.study, design.study.options
     links = [link for formula in formulas for link in formula.links]
     lags = dict.fromkeys(
-        f"{link.kind}({label(link.marker)}) {_length(link.lag, study.cohort.time_unit)}" for link in links
+        f"{_length(link.lag, study.cohort.time_unit)} for {link.kind}({label(link.marker)})" for link in links
     )
     found = {
         "Model": "Markers and hazard are fitted together by full maximum likelihood, with adaptive Gauss-Hermite "
         "quadrature; the hazard reads each marker's latent trajectory, which uses all samples up to exit.",
         "Intervals": f"Follow-up is (entry, exit], and the hazard is integrated from the origin at {study.origin:g}.",
         "Ties": "The likelihood is in continuous time, so tied event times need no correction.",
-        "Lag": f"The lags are: {'; '.join(lags)}.",
+        "Lag": f"The lag is {first_few(lags, 8)}.",
         "Early rule": _early_rules(links),
         "Baseline hazard": _baseline(design),
         "Standard errors": "Standard errors are robust (sandwich), by subject."

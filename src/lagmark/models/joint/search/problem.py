@@ -119,9 +119,12 @@ class Problem:
                 )
 
     def _refuse_runaway(self, slot: int) -> None:
+        link = self.design.columns[self.design.column_of(slot)].link
+        of_change = link is not None and link.kind in ("slope", "change")
         raise UnfitError(
-            f"'{describe_slot(self.design, slot)}' separates those with events from those without, so its estimate "
-            "grows without end. Try ridge=, or fewer terms.",
+            f"'{describe_slot(self.design, slot)}' separates those with events from those without, "
+            + "or subjects differ too little in it, " * of_change
+            + f"so its estimate grows without end. Try {'adding value(), ' * of_change}ridge=, or fewer terms.",
             "separation",
         )
 
