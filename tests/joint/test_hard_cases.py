@@ -230,6 +230,8 @@ def test_a_narrow_slope_is_reported_per_deviation_too(tables):
         (FORMULA, {}, {}, {"knots": list(range(1, 10_000))}, "the limit is 100"),
         (FORMULA, {}, {"g": lambda a: a.index % 700}, {"markers": "f0000 ~ C(g) + (1 | id)"}, "the limit is 600"),
         (f"{FORMULA} + C(g):sex + C(g):age", {"g": lambda s: s["id"]}, {}, {}, "at most 500"),
+        (f"{FORMULA} + C(g):ns(age, 30):ns(bmi, 30)", {"g": lambda s: s["id"]}, {}, {}, "limit is 10,000"),
+        ("value(feature)", {}, {}, {"features": range(10**9)}, "limit is 10,000,000"),
         (FORMULA, {}, {}, {"origin": 1}, "earliest entry"),
         (FORMULA, {}, {}, {"rank": 2}, "low-rank"),
         (FORMULA, {}, {}, {"features": ["f0001"]}, "keyword `feature`"),

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from functools import cached_property
 
 import numpy as np
 
 from lagmark.errors import LagmarkError, did_you_mean, first_few
 
+MAX_LISTED = 10_000_000
 _WHOLE_WITH_DECIMALS = re.compile(r"(-?\d+)\.0+")
 
 
@@ -86,4 +87,8 @@ def as_list(value: object) -> list:
         return []
     if isinstance(value, np.ndarray):
         value = np.atleast_1d(value)
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes):
+        return [value]
+    if isinstance(value, Sized) and len(value) > MAX_LISTED:
+        raise LagmarkError(f"An option lists {len(value):,} values; the limit is {MAX_LISTED:,}.")
+    return list(value)

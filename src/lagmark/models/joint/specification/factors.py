@@ -4,6 +4,7 @@ Keeping the two apart is what lets subjects share time nodes.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -14,7 +15,7 @@ from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.steps import Steps, marker_steps
 from lagmark.cohort.visits import Visits
-from lagmark.formula.evaluate import Columns, Learnt, evaluate
+from lagmark.formula.evaluate import Columns, Learnt, evaluate, require_room
 from lagmark.formula.kinks import find_kinks, is_rough_at_zero
 from lagmark.formula.links import Link
 from lagmark.formula.scopes import Scope, subject_scope, time_scope, visit_scope
@@ -63,6 +64,7 @@ class Product:
 def products(factors: Iterable[Factor]) -> list[Product]:
     """Every column of a term; the first factor varies fastest."""
     choices = [[Pick(factor, column) for column in range(len(factor.columns.names))] for factor in factors]
+    require_room(math.prod(map(len, choices)), 1, "A product of terms")
     return [Product(picks[::-1]) for picks in itertools.product(*choices[::-1])]
 
 
