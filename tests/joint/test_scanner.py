@@ -51,6 +51,14 @@ def test_robust_errors_rescale_the_likelihood_ratio():
     )
 
 
+def test_bent_means_are_counted_under_any_transform():
+    hits = lm.scan(
+        "value(log(feature))", lm.datasets.pbcseq(), model="joint", features=["bili", "protime"], lags=[0, 1]
+    )
+    assert hits.notes[0].startswith("In 1 of 2 features the mean bends over time")
+    assert hits.conventions["Lag"] == "The lag is 0 years or 1 year for value(log(feature))."
+
+
 def test_another_marker_may_adjust():
     cohort = lm.simulate(300, features=3, seed=2)
     row = lm.scan("value(feature) + value(f0000)", cohort, model="joint").table.iloc[0]

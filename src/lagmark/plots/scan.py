@@ -73,7 +73,7 @@ def lag_heat_map(z: pd.DataFrame, time_unit: str | None) -> Figure:
         reach = max(np.nanmax(np.abs(values)), 3.0)
         image = axis.imshow(values, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest")
         axis.scatter(np.nanargmax(np.abs(values), axis=1), np.arange(len(z)), s=12, c=INK, edgecolors="white")
-        figure.colorbar(image, label="Signed root of the likelihood ratio χ²")
+        figure.colorbar(image, label="Signed √χ²")
     shown = np.arange(0, z.shape[1], -(-z.shape[1] // 10))
     axis.set_xticks(shown, [f"{lag:.3g}" for lag in z.columns[shown]])
     _name_rows(axis, [_name(name) for name in z.index])

@@ -125,7 +125,7 @@ class JointScanner:
         """All the causes are fitted together, and each is tested on its own."""
         try:
             solution = problem.solve(side)
-            notes = " ".join(fit_notes(problem, solution)).replace(f"mean of {label(FEATURE)} ", "mean ")
+            notes = " ".join(fit_notes(problem, solution))
             return [self._row(problem, solution, cause, notes) for cause in range(len(self.causes))]
         except UnfitError as fault:
             return [_refused(fault)] * len(self.causes)

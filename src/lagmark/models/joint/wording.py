@@ -18,15 +18,16 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
     """`formulas` are the design's own, or those of a scan's lags."""
     study, options = design.study, design.study.options
     links = [link for formula in formulas for link in formula.links]
-    lags = dict.fromkeys(
-        f"{_length(link.lag, study.cohort.time_unit)} for {link.kind}({label(link.marker)})" for link in links
-    )
+    lags: dict[str, dict[str, None]] = {}
+    for link in links:
+        lags.setdefault(f"{link.kind}({label(link.marker)})", {})[_length(link.lag, study.cohort.time_unit)] = None
+    stated = (f"{' or '.join(lengths)} for {name}" for name, lengths in lags.items())
     found = {
         "Model": "Markers and hazard are fitted together by full maximum likelihood, with adaptive Gauss-Hermite "
         "quadrature; the hazard reads each marker's latent trajectory, which uses all samples up to exit.",
         "Intervals": f"Follow-up is (entry, exit], and the hazard is integrated from the origin at {study.origin:g}.",
         "Ties": "The likelihood is in continuous time, so tied event times need no correction.",
-        "Lag": f"The lag is {first_few(lags, 8)}.",
+        "Lag": f"The lag is {first_few(stated, 8)}.",
         "Early rule": _early_rules(links),
         "Baseline hazard": _baseline(design),
         "Standard errors": "Standard errors are robust (sandwich), by subject."
@@ -67,6 +68,8 @@ def _baseline(design: Design) -> str:
     sentence = f"The baseline hazard is {shape[options.baseline_hazard]}"
     if knots := baselines[0].knots[1:-1] if len(baselines) == 1 else options.knots:
         sentence += f", with knots at {', '.join(f'{knot:.4g}' for knot in knots)}"
+    if len(baselines) == 1 and baselines[0].degree:
+        sentence += f", level after {baselines[0].knots[-1]:.4g}"
     if len(baselines) > 1:
         sentence += ", with one for each stratum and cause"
     return sentence + "; its parameters are not centred, so they hold for covariates and markers at 0."
