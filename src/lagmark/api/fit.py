@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from lagmark.records.result import Result
-from lagmark.report.document import Summary
+from lagmark.report.document import ShowsSummary, Summary
 from lagmark.report.summary import per_deviation, summarise
 
 _REPORTED = ("marker", "covariate")
 
 
-class Fit:
+class Fit(ShowsSummary):
     """A fitted model. Its tables are made on request from the frozen `result`."""
 
     def __init__(self, result: Result) -> None:
@@ -111,9 +111,3 @@ class Fit:
         from lagmark.report.fit import write_fit_report
 
         return write_fit_report(self, path, include_ids, profile)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

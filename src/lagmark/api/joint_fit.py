@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from lagmark.api.fit import Fit
@@ -75,7 +74,7 @@ class JointFit(JointPredicts, StudiesLinks, Fit):
             return subjects.sample_residuals(fitted.posterior, marginal=kind == "marginal")
         values = outcomes.expected_events(fitted.posterior, fitted.hazard)
         if kind == "martingale":
-            values = (design.cause[:, None] == np.arange(1, design.n_causes + 1)) - values
+            values = design.happened - values
         table = pd.DataFrame(values, fitted.cohort.ids.rename("id"), design.study.causes)
         return table if design.n_causes > 1 else table.iloc[:, 0].rename(kind)
 

@@ -15,7 +15,7 @@ from lagmark.lags.support import Support, lag_support
 from lagmark.numerics.distributions import CHI_SQUARE_95
 from lagmark.records import curves
 from lagmark.records.protocols import Fitted
-from lagmark.report.document import Summary
+from lagmark.report.document import ShowsSummary, Summary
 from lagmark.report.lags import profile_summary, support_summary
 
 if TYPE_CHECKING:
@@ -27,18 +27,7 @@ def plots(name: str) -> ModuleType:
     return import_module(f"lagmark.plots.{name}")
 
 
-class _ShowsSummary:
-    def summary(self) -> Summary:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
-
-class LagProfile(_ShowsSummary, Profile):
+class LagProfile(ShowsSummary, Profile):
     __doc__ = Profile.__doc__
 
     def summary(self) -> Summary:
@@ -52,7 +41,7 @@ class LagProfile(_ShowsSummary, Profile):
         return plots("lags").profile(self.table, curve, self.interval, CHI_SQUARE_95, titles, self.result.time_unit)
 
 
-class LagSupport(_ShowsSummary, Support):
+class LagSupport(ShowsSummary, Support):
     __doc__ = Support.__doc__
 
     def summary(self) -> Summary:

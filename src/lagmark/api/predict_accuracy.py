@@ -11,7 +11,7 @@ from lagmark.errors import LagmarkError
 from lagmark.numerics.distributions import two_sided_p
 from lagmark.prediction.assessment import Assessment, Trial, paired
 from lagmark.prediction.metrics import Metric
-from lagmark.report.document import Section, Summary, Table
+from lagmark.report.document import Section, ShowsSummary, Summary, Table
 from lagmark.report.numbers import counted
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _METHOD = (
 )
 
 
-class Accuracy:
+class Accuracy(ShowsSummary):
     """How well a model's risks agree with what happened."""
 
     def __init__(self, assessment: Assessment) -> None:
@@ -97,12 +97,6 @@ class Accuracy:
         from lagmark.plots.accuracy import plot_accuracy
 
         return plot_accuracy(self.table, self.calibration, self.validation)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def _figures(metric: Metric, heading: str, name: str = "") -> dict[str, float]:

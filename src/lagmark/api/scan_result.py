@@ -12,7 +12,7 @@ from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io.names import Names
 from lagmark.records.protocols import Fitted, Scanner
-from lagmark.report.document import Section, Summary, Table
+from lagmark.report.document import Section, ShowsSummary, Summary, Table
 from lagmark.report.numbers import counted, number
 from lagmark.report.summary import ASSOCIATION, MODEL_NAMES, NOT_A_LEAD_TIME, left_out
 from lagmark.scanning.job import Fits
@@ -32,7 +32,7 @@ _WARNINGS = {
 }
 
 
-class Scan:
+class Scan(ShowsSummary):
     """The fits of one model to many features.
 
     Attributes:
@@ -184,9 +184,3 @@ class Scan:
 
     def _listed_lags(self) -> str:
         return first_few((f"{lag:g}" for lag in self.lags), 12)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

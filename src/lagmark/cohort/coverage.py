@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
-from lagmark.cohort.runs import run_starts
+from lagmark.cohort.runs import paired, run_starts
 from lagmark.cohort.steps import NO_VALUE, Steps
 
 MUCH_EXTRAPOLATION = 0.3  # The share of thinly supported events at which a summary warns
@@ -40,7 +40,7 @@ class Coverage:
 
     def neighbours(self, subject: Ints, time: Floats) -> tuple[Floats, Floats]:
         """The time since the subject's last sample and until the next; infinite where there is none."""
-        after = np.searchsorted(self.subject + 1j * self.time, subject + 1j * time)
+        after = np.searchsorted(paired(self.subject, self.time), paired(subject, time))
         owners, times = np.append(self.subject, -1), np.append(self.time, 0.0)
         since = np.where(owners[after - 1] == subject, time - times[after - 1], np.inf)
         return since, np.where(owners[after] == subject, times[after] - time, np.inf)

@@ -53,6 +53,11 @@ class Link:
         return not self.bare and "lag" in _bound(self.written)
 
     @property
+    def reads_change(self) -> bool:
+        """Whether it reads only how the marker changes, and not its level."""
+        return self.kind in ("slope", "change")
+
+    @property
     def brings_nuisance(self) -> bool:
         """Whether the link's value for a marker constant at 1 changes over time."""
         return self.kind == "area" or (self.early == "zero" and self.kind != "slope" and self.reach > 0)

@@ -111,6 +111,19 @@ class Summary(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
+class ShowsSummary:
+    """A result that shows its summary at a prompt and in a notebook."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
 def _wrapped(lead: str, text: str) -> str:
     return textwrap.fill(
         printable(text),

@@ -73,7 +73,7 @@ def estimate(
         null_loglik=null.loglik,
         score_chisq=newton_step(null).length ** 2,
         spread=search.spread,
-        converged=bool(found.converged),
+        converged=found.converged,
         iterations=found.iterations,
         unbounded_nuisance=search.unbounded_nuisance,
     )

@@ -45,7 +45,7 @@ def misfit(posterior: Posterior, hazard: Hazard) -> float:
         return values[:, :count] @ hazard.coefficients[:, :count].T, variance
 
     events = np.flatnonzero(design.cause)
-    happened = design.cause[events, None] == np.arange(1, design.n_causes + 1)
+    happened = design.happened[events]
     observed = happened.sum(axis=0)
     centre = (marker_part(events, design.study.cohort.exit[events])[0] * happened).sum(axis=0) / observed
     sums = np.zeros((3, design.n_causes))

@@ -34,7 +34,7 @@ class Posterior:
         design, layout = problem.design, solution.side.layout
         count, factors = design.study.cohort.n_subjects, layout.n_factors
         mean, covariance = np.zeros((count, factors)), np.zeros((count, factors, factors))
-        hazard = (design.cause[:, None] == np.arange(1, design.n_causes + 1)).astype(float)
+        hazard = design.happened.astype(float)
         log_survival = 0.0
         for units in solution.side.likelihood(problem.schedule).by_unit(solution.theta, solution.level):
             if (part := units.part).sign < 0:

@@ -32,7 +32,7 @@ class MarkerSide:
     def fit(cls, design: Design, responses: Sequence[Floats], parts: Sequence[Part], threads: int) -> "MarkerSide":
         markers = [Marker.learn(*pair) for pair in zip(design.study.trajectories, responses, strict=True)]
         refuse_repeats(markers)
-        changing = {link.marker for link in design.readers if link.kind in ("slope", "change")}
+        changing = {link.marker for link in design.readers if link.reads_change}
         mixed = [fit_mixed(each, parts, threads, each.trajectory.formula.response in changing) for each in markers]
         layout, start = starting_markers(mixed, parts, design.study.options)
         measurements = mixed[0].measurements if len(mixed) == 1 else [measure(markers, part) for part in parts]

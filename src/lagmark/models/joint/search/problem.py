@@ -120,7 +120,7 @@ class Problem:
 
     def _refuse_runaway(self, slot: int) -> None:
         link = self.design.columns[self.design.column_of(slot)].link
-        of_change = link is not None and link.kind in ("slope", "change")
+        of_change = link is not None and link.reads_change
         raise UnfitError(
             f"'{describe_slot(self.design, slot)}' separates those with events from those without, "
             + "or subjects differ too little in it, " * of_change

@@ -145,6 +145,11 @@ class Design:
         cohort = self.study.cohort
         return cohort.cause * self.at_risk(cohort.exit, np.arange(cohort.n_subjects))
 
+    @property
+    def happened(self) -> Flags:
+        """`cause` as indicators (subjects, causes)."""
+        return self.cause[:, None] == np.arange(1, self.n_causes + 1)
+
     @cached_property
     def probe(self) -> tuple[Floats, Ints]:
         """(time, subject) of the events, thinned evenly in time."""
@@ -237,7 +242,7 @@ def _over_active_times(readings: Floats, column: HazardColumn) -> Floats:
     active = readings.any(axis=0)
     if active.any():
         return readings / np.sqrt(np.count_nonzero(active))
-    if column.link and column.link.kind in ("slope", "change") and not column.link.lag:
+    if column.link and column.link.reads_change and not column.link.lag:
         reason = "has no random slope, so it is the same for everyone. Give the marker (time | id)"
     else:
         reason = "is the same for everyone at every event. It needs a random slope, or events after its lag"

@@ -95,7 +95,7 @@ def hazard_columns(formula: HazardFormula, make: FactorMaker) -> list[HazardColu
 def constant_twin(association: HazardColumn) -> HazardColumn | None:
     """The association's column for a marker constant at 1, unless that is 0."""
     link = association.link
-    if link is None or link.kind in ("slope", "change"):
+    if link is None or link.reads_change:
         return None
     name = association.name.replace(link.names[association.component], link.nuisance_names[association.component])
     return replace(association, name=name, constant=True)
