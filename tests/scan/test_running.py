@@ -133,7 +133,7 @@ def test_foreign_and_damaged_checkpoints_are_refused(tmp_path, monkeypatch):
         lm.scan("feature", cohort(), checkpoint=ours)
     with pytest.raises(lm.LagmarkError, match="is a file"):
         lm.scan("feature", cohort(), checkpoint=stray)
-    monkeypatch.setattr("lagmark.scanning.checkpoint.FORMAT", 2)
+    monkeypatch.setattr("lagmark.scanning.checkpoint.FORMAT", 1)
     with pytest.raises(lm.LagmarkError, match="version"):
         lm.scan("feature", cohort(), checkpoint=ours)
 

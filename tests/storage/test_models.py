@@ -28,18 +28,26 @@ def saved(fits, tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_file_of_each_format_predicts_as_when_it_was_written(name, version):
     path = HERE / f"format-{version}" / f"{name}.lagmark"
-    np.testing.assert_allclose(risks(lm.load(path)), pd.read_csv(path.with_suffix(".csv")), rtol=1e-5)
+    np.testing.assert_allclose(risks(lm.load(path), name), pd.read_csv(path.with_suffix(".csv")), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_old_file_saved_again_is_in_the_current_format_and_predicts_alike(name, tmp_path):
+    old = lm.load(HERE / "format-1" / f"{name}.lagmark")
+    path = old.save(tmp_path / "again")
+    assert json.loads(path.read_text())["format"] == files.FORMAT_VERSION
+    np.testing.assert_array_equal(risks(lm.load(path), name), risks(old, name))
 
 
 def test_a_new_process_predicts_identically(fits, tmp_path):
     paths = [fit.save(tmp_path / name) for name, fit in fits.items()]
     code = (
-        "import sys, numpy, lagmark; from storage.fixtures import risks\n"
-        "for path in sys.argv[1:]: numpy.save(path, risks(lagmark.load(path)))"
+        "import pathlib, sys, numpy, lagmark; from storage.fixtures import risks\n"
+        "for path in sys.argv[1:]: numpy.save(path, risks(lagmark.load(path), pathlib.Path(path).name))"
     )
     subprocess.run([sys.executable, "-c", code, *paths], check=True, cwd=HERE.parent)
     for name, fit in fits.items():
-        np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), risks(fit))
+        np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), risks(fit, name))
 
 
 @pytest.mark.parametrize("estimator", [lm.cox, lm.joint])
@@ -142,7 +150,7 @@ def test_absent_newer_edited_and_oversized_files(saved, monkeypatch):
 
 def test_new_line_endings_and_indentation_do_no_harm(fits, saved):
     saved.write_text(json.dumps(json.loads(saved.read_text()), indent=2), encoding="utf-8-sig", newline="\r\n")
-    np.testing.assert_array_equal(risks(lm.load(saved)), risks(fits["joint"]))
+    np.testing.assert_array_equal(risks(lm.load(saved), "joint"), risks(fits["joint"], "joint"))
 
 
 @pytest.mark.parametrize(
@@ -150,6 +158,9 @@ def test_new_line_endings_and_indentation_do_no_harm(fits, saved):
     [
         lambda model: model.pop("theta"),
         lambda model: model["theta"].pop(),
+        lambda model: model["markers"][0].pop("formula"),
+        lambda model: model["markers"][0].update(centre="1"),
+        lambda model: model.update(unknown=1),
         lambda model: model.update(level=99),
         lambda model: model["layout"]["entries"][0].__setitem__(0, 10**6),
     ],

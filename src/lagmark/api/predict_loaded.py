@@ -1,6 +1,7 @@
 """A model read back from a file."""
 
 import os
+from pathlib import Path
 from typing import Any, NoReturn
 
 from lagmark.api.cox import CoxFit
@@ -13,7 +14,8 @@ from lagmark.models.cox.forecast import CoxForecaster
 from lagmark.models.joint.forecasting.forecaster import JointForecaster
 from lagmark.prediction.predictor import Predictor
 from lagmark.prediction.setting import Setting
-from lagmark.storage.files import damaged, read_content
+from lagmark.scanning.finished import finished_rows
+from lagmark.storage.files import read_content, refusing_malformed
 from lagmark.storage.results import restored_result
 
 _FORECASTERS: dict[str, Any] = {"cox": CoxForecaster, "joint": JointForecaster}
@@ -53,12 +55,15 @@ class LoadedFit(Predicts, Fit):
         raise AttributeError(f"A loaded model has no attribute '{name}'.")
 
 
-def load(path: str | os.PathLike[str]) -> LoadedFit:
-    """Read a model that `fit.save` wrote. The file is data, so loading it runs no code."""
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `fit.save` wrote or, given a scan's checkpoint folder, its finished rows as a table.
+
+    The files are data, so loading them runs no code.
+    """
+    if isinstance(path, str | os.PathLike) and (folder := Path(path).expanduser()).is_dir():
+        return finished_rows(folder)
     content = read_content(path)
-    try:
+    with refusing_malformed(path):
         result = restored_result(content["result"])
         forecaster = _FORECASTERS[result.estimator].restore(result, content["model"])
         return LoadedFit(Predictor(forecaster, Setting(**content["setting"])))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise damaged(path, "a part of the model is missing or malformed") from error

@@ -1,13 +1,11 @@
 """`lagmark.scan`: one model for each feature of a panel."""
 
 import inspect
-import json
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
-
-import numpy as np
 
 from lagmark.api.scan_result import Scan
 from lagmark.cohort import Cohort
@@ -19,6 +17,7 @@ from lagmark.numerics.cores import check_n_jobs
 from lagmark.scanning.checkpoint import Checkpoint
 from lagmark.scanning.cluster import check_client
 from lagmark.scanning.engine import run_scan
+from lagmark.scanning.format_1 import check_format_1
 from lagmark.scanning.job import Job
 from lagmark.scanning.multiplicity import ADJUSTMENTS
 from lagmark.scanning.plan import formulas_by_lag
@@ -66,15 +65,17 @@ def scan(
         check_client(executor)
     if not isinstance(cohort, Cohort) or not cohort.has_outcome:
         raise LagmarkError("A scan needs a Cohort with an outcome, as in lagmark.Cohort(subjects, assays).")
-    settings = _model_options(model, options)
+    _check_options(model, options)
     parsed = hazard_formula(formula, Vocabulary.of(cohort))
     formulas = formulas_by_lag(parsed, cohort, lags)
     scanner = _load(_SCANNERS[model])(list(formulas.values()), cohort, **options)
     names = features_meant(parsed, cohort, features, scanner.columns)
     store = None
     if checkpoint is not None:
-        identity = {"model": model, "formula": parsed.text, "lags": repr(list(formulas)), "options": _as_text(settings)}
-        store = Checkpoint(checkpoint, identity | _data_identity(cohort, names))
+        identity = {"model": model, "formula": parsed.text, "lags": list(formulas), **scanner.resolved}
+        identity |= {"causes": scanner.causes, "data": cohort.fingerprint()}
+        identity |= {"features": content_hash(names), "n_features": len(names)}
+        store = Checkpoint(checkpoint, identity, partial(check_format_1, identity, options, cohort))
     job = Job(scanner, notes_skew=reads_untransformed(parsed))
     fits = run_scan(job, cohort, names, n_jobs=n_jobs, client=executor, checkpoint=store, progress=progress)
     return Scan(model, parsed.text, tuple(formulas), cohort, fits, ADJUSTMENTS[adjust], scanner, _load(_FITS[model]))
@@ -91,8 +92,7 @@ def _defaults(model: str) -> dict[str, Any]:
     return {parameter.name: parameter.default for parameter in parameters}
 
 
-def _model_options(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The model's options that are not at their defaults, so that a new option changes no checkpoint's identity."""
+def _check_options(model: str, given: Mapping[str, Any]) -> None:
     defaults = _defaults(model)
     for name in given:
         if name in defaults:
@@ -102,12 +102,3 @@ def _model_options(model: str, given: Mapping[str, Any]) -> dict[str, Any]:
                 raise LagmarkError(f"{name}= is an option of model='{other}', and this scan has model='{model}'.")
         known = [*list(inspect.signature(scan).parameters)[2:-1], *defaults]
         raise LagmarkError(f"{name}= is not an option of a scan. {did_you_mean(name, known)}")
-    return {name: value for name, value in given.items() if _as_text({name: value}) != _as_text({name: defaults[name]})}
-
-
-def _as_text(options: Mapping[str, Any]) -> str:
-    return content_hash([json.dumps(options, sort_keys=True, default=lambda array: np.asarray(array).tolist())])
-
-
-def _data_identity(cohort: Cohort, features: Sequence[str]) -> dict[str, str]:
-    return {"data": cohort.fingerprint(), "features": content_hash(features)}

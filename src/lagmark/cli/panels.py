@@ -1,8 +1,10 @@
 """The commands for many features at once: `scan` and `penalized`."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
+from functools import partial
+from typing import Any
 
 import click
 
@@ -51,15 +53,11 @@ def scan(
 
     model, options = chosen_model(options, "cox")
     check_outputs(run, page, saving={})
-    checkpoint, superseded = _checkpoints(run)
     cohort = open_cohort(run, data)
     run.progress("scanning")
     with connect(scheduler) if scheduler else nullcontext() as client:
-        hits = lm.scan(
-            formula, cohort, model, executor=client, checkpoint=checkpoint, progress=not run.quiet, **plan, **options
-        )
-    for folder in superseded:
-        shutil.rmtree(folder)
+        settings: Settings = {"executor": client, "progress": not run.quiet} | plan | options
+        hits = _resuming(run, partial(lm.scan, formula, cohort, model, **settings))
     run.table("scan", hits.table)
     if len(hits.lags) > 1:
         run.table("best_lags", hits.by_feature)
@@ -69,14 +67,30 @@ def scan(
     run.show(hits.summary())
 
 
-def _checkpoints(run: Run) -> tuple[Path | None, list[Path]]:
-    """This scan's checkpoint, and those of other scans in the same folder, which only --overwrite may discard."""
+def _resuming(run: Run, scan: Callable[..., Any]) -> Any:
+    """Scan from whichever checkpoint in the folder is this scan's. Only --overwrite may discard the others.
+
+    A checkpoint is named after the command that began it, but an older one may need further options to go on.
+    """
+    from lagmark.scanning.checkpoint import OtherScanError
+
     if run.folder is None:
-        return None, []
+        return scan()
     own = run.folder / "checkpoint" / f"scan-{identity(run.analysis)}"
-    others = [folder for folder in own.parent.glob("scan-" + "[0-9a-f]" * 16) if folder != own]
-    run.protect(others)
-    return own, others
+    stored = sorted(own.parent.glob("scan-" + "[0-9a-f]" * 16), key=own.__eq__)
+    for folder in stored:
+        try:
+            return scan(checkpoint=folder)
+        except OtherScanError:
+            if folder == own and not run.overwrite:
+                raise
+    run.protect(stored)
+    if own in stored:
+        shutil.rmtree(own)
+    hits = scan(checkpoint=own)
+    for folder in set(stored) - {own}:
+        shutil.rmtree(folder)
+    return hits
 
 
 @command(

@@ -11,6 +11,16 @@ from lagmark.cohort.runs import run_starts, spans
 from lagmark.errors import UnfitError, first_few
 
 
+def subject_origins(cohort: Cohort) -> Floats:
+    """Each subject's origin: 0 or, under delayed entry, min(entry, max(0, first sample))."""
+    origin, samples = cohort.entry.copy(), cohort.samples
+    if cohort.delayed_entry:
+        firsts = run_starts(samples.subject)
+        sampled = samples.subject[firsts]
+        origin[sampled] = np.minimum(origin[sampled], np.maximum(samples.time[firsts], 0.0))
+    return origin
+
+
 class Visits:
     """The samples known before exit or, if given, by `known_by`, in order of subject, `sampled` and `known`.
 
@@ -53,13 +63,7 @@ class Visits:
 
     @cached_property
     def origin(self) -> Floats:
-        """Each subject's origin: 0 or, under delayed entry, min(entry, max(0, first sample))."""
-        origin, samples = self.cohort.entry.copy(), self.cohort.samples
-        if self.cohort.delayed_entry:
-            firsts = run_starts(samples.subject)
-            sampled = samples.subject[firsts]
-            origin[sampled] = np.minimum(origin[sampled], np.maximum(samples.time[firsts], 0.0))
-        return origin
+        return subject_origins(self.cohort)
 
     def column(self, name: str) -> pd.Series:
         """An assay column, one value a visit."""

@@ -52,6 +52,11 @@ def _parse_once(text: str) -> Node:
     return node
 
 
+def with_backticks(text: str, name: str) -> str:
+    """The text with each bare `name` marked as a column."""
+    return _TOKEN.sub(lambda token: token[0].replace(name, f"`{name}`") if token["name"] == name else token[0], text)
+
+
 def bind(call: Call, names: tuple[str, ...]) -> dict[str, Node]:
     """Match a call's arguments, by position or by name, to its parameters. The first is required."""
     if len(call.arguments) > len(names):

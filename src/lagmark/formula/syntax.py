@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 NAME_PATTERN = r"[^\W\d][\w.]*"
-KEYWORDS = ("time", "id", "feature")
+KEYWORDS = ("time", "since_entry", "id", "feature")
 TRUTH = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
 # How tightly each infix operator binds. A leading minus binds between ":" and "^".
 BINDING = {"~": 1, "|": 2, "||": 2, "+": 4, "-": 4, "*": 5, "/": 5, ":": 6, "^": 8}
@@ -25,7 +25,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Keyword:
-    """`time`, `id` or `feature`. In backticks the same words are columns."""
+    """`time`, `since_entry`, `id` or `feature`. In backticks the same words are columns."""
 
     name: str
 
@@ -40,7 +40,7 @@ class Call:
 
 
 Node = Literal | Column | Keyword | Call
-TIME, ID, FEATURE = (Keyword(name) for name in KEYWORDS)
+TIME, SINCE_ENTRY, ID, FEATURE = (Keyword(name) for name in KEYWORDS)
 
 
 def walk(node: Node) -> Iterator[Node]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -109,6 +109,10 @@ class Scanner(Protocol):
 
     @property
     def conventions(self) -> dict[str, str]: ...
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        """All that decides a fit besides the formula and the data, in plain values, with no default left unsaid."""
 
     def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
         """For each feature of `values` (features, samples), its fit under each formula and then each cause."""

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ import numpy as np
 from lagmark import __version__
 from lagmark.errors import LagmarkError
 from lagmark.io import atomic_path
+from lagmark.storage.migrations import migrated
+from lagmark.storage.schema import check_content
 
 KIND = "lagmark model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 1 << 30
 _HEAD = 256  # bytes, within which a model file says what it is
 _MEND = "Copy it again, or refit the model and save it."
@@ -34,6 +38,7 @@ def write_content(content: dict[str, Any], path: str | os.PathLike[str]) -> Path
 
 
 def read_content(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """In the current schema, whichever format the file has."""
     envelope = _parsed(path)
     version = envelope.get("format")
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -42,9 +47,22 @@ def read_content(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"this one, {__version__}, reads formats up to {FORMAT_VERSION}. Upgrade lagmark."
         )
     content = envelope.get("content")
-    if version != FORMAT_VERSION or not isinstance(content, dict) or envelope.get("sha256") != checksum(content):
+    if not (isinstance(version, int) and version > 0 and isinstance(content, dict)) or envelope.get(
+        "sha256"
+    ) != checksum(content):
         raise damaged(path, "its content does not match its checksum")
+    with refusing_malformed(path):
+        content = migrated(content, version)
+        check_content(content)
     return content
+
+
+@contextmanager
+def refusing_malformed(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(path, "a part of the model is missing or malformed") from error
 
 
 def checksum(content: dict[str, Any]) -> str:

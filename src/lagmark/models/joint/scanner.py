@@ -1,6 +1,7 @@
 """The joint model for one feature after another, with all that they share built once."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,10 @@ class JointScanner:
         stated["Markers"] = f"The mixed models are {'; '.join(t.formula.text for t in self._study.trajectories)}."
         stated["Standard deviation"] = f"Effects per standard deviation use that of {SD_OF}."
         return stated | ({"Standard errors": ROBUST_TESTS} if self._options.robust else {})
+
+    @property
+    def resolved(self) -> dict[str, Any]:
+        return {"options": asdict(self._options), "markers": [each.formula.text for each in self._study.trajectories]}
 
     @property
     def causes(self) -> list[str]:

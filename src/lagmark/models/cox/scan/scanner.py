@@ -54,6 +54,8 @@ class CoxScanner:
         # A fault of the adjusters or the options is the whole scan's, not each feature's.
         adjusted = FittedCox(formulas[0].without_feature(), source, Options(ties, weights, cluster, invariant))
         self._robust = adjusted.result.robust
+        options = {"ties": ties, "weights": weights, "cluster": cluster, "invariant": invariant, "max_iter": max_iter}
+        self.resolved = {"options": options | {"robust": self._robust}}
         self.conventions = conventions(formulas[0], source, self._options)
         self.conventions |= {"Standard errors": ROBUST_TESTS} if self._robust else {}
         if len(formulas) > 1:

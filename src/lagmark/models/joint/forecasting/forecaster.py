@@ -1,15 +1,14 @@
 """Dynamic prediction from a joint model: risks with their standard errors, and forecasts of the markers."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lagmark.arrays import Floats
-from lagmark.cohort import Cohort, duration
+from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, first_few
-from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
 from lagmark.formula.syntax import columns_in, label
 from lagmark.models.joint.forecasting.subjects import SHARE_LEVEL, SHARE_POINTS, Subjects
 from lagmark.models.joint.likelihood.resolution import LADDER, TOP_LEVEL
@@ -43,7 +42,7 @@ class JointForecaster:
 
     @property
     def origin(self) -> float:
-        return self.model.origin
+        return self.model.start
 
     def state(self) -> dict[str, Any]:
         return self.model.state()
@@ -60,21 +59,17 @@ class JointForecaster:
             raise ValueError("there is no such quadrature rule")
         return cls(result, model)
 
-    def _formula(self, cohort: Cohort) -> HazardFormula:
-        vocabulary = replace(Vocabulary.of(cohort), duration=lambda length: duration(length, self.model.time_unit))
-        return hazard_formula(self.model.formula, vocabulary)
-
     def columns(self, cohort: Cohort) -> list[str]:
-        formula = self._formula(cohort)
+        formula = self.model.formula_for(cohort)
         markers = marker_formulas(formula, cohort, self.model.options)
         of_markers = [name for marker in markers for name in (*columns_in(marker.response), *marker.predictors)]
         return list(dict.fromkeys([*formula.columns, *of_markers]))
 
     def measured(self, cohort: Cohort) -> dict[str, Floats]:
-        markers = marker_formulas(self._formula(cohort), cohort, self.model.options)
+        markers = marker_formulas(self.model.formula_for(cohort), cohort, self.model.options)
         constants = copy.deepcopy(self.model.study_constants["markers"])
         return {
-            label(marker.response): response_values(marker.response, cohort, learnt["response"])
+            label(marker.response): response_values(marker.response, cohort, learnt["response_constants"])
             for marker, learnt in zip(markers, constants, strict=True)
         }
 

@@ -73,7 +73,7 @@ class Subjects:
         study, found = self.design.study, {}
         for each, learnt in zip(study.trajectories, study.learnt["markers"], strict=True):
             if needed := [name for name in each.formula.predictors if study.cohort.role(name) == "assay"]:
-                unused = ~np.isnan(response_values(each.formula.response, study.cohort, learnt["response"]))
+                unused = ~np.isnan(response_values(each.formula.response, study.cohort, learnt["response_constants"]))
                 unused[each.rows] = False
                 counts = np.bincount(study.cohort.samples.subject[unused], minlength=study.cohort.n_subjects)
                 found[f"a result of {each.name} is not used, since its {' or '.join(needed)} is missing"] = counts > 0

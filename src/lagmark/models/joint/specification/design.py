@@ -56,6 +56,7 @@ class Design:
         self._windows = [factor.known for factor in self.timed_factors if factor.known is not None]
         self._windows += only_within
         if "baselines" not in self.learnt:
+            self.learnt["waits"] = [0.0] * len(study.causes)
             formula.check_lags(study.end - study.origin)
             self.learnt["baselines"] = [[each.stored() for each in row] for row in self._learn_baselines()]
         self.baselines = [[Baseline(**each) for each in row] for row in self.learnt["baselines"]]

@@ -55,12 +55,13 @@ class Study:
         if end is None and not cohort.cause.any():
             raise UnfitError("There are no events, so no hazard can be estimated.", "no_events")
         if "origin" not in self.learnt:
-            self.learnt |= {"origin": common_origin(cohort, options), "causes": list(cohort.causes), "terms": {}}
-            self.learnt["markers"] = [{"response": {}, "model": {}} for _ in markers]
+            self.learnt |= dict.fromkeys(("start", "entry", "origin"), common_origin(cohort, options))
+            self.learnt |= {"causes": list(cohort.causes), "constants": {}}
+            self.learnt["markers"] = [{"response_constants": {}, "constants": {}, "aliased": []} for _ in markers]
         self.origin: float = self.learnt["origin"]
         self.causes: list[str] = self.learnt["causes"]
         self.end = float(cohort.exit.max()) if end is None else end
-        self.strata, self.stratum = stratify(formula.strata, cohort, self.learnt["terms"])
+        self.strata, self.stratum = stratify(formula.strata, cohort, self.learnt["constants"])
         self.make_factor = self._factor_maker(fitting=end is None)
         self.trajectories: list[Trajectory] = []
         self.responses: list[Floats] = []
@@ -73,23 +74,23 @@ class Study:
     def _factor_maker(self, fitting: bool) -> FactorMaker:
         """Splines of time in the hazard get their knots from the event times."""
         subject = np.flatnonzero(self.cohort.cause) if fitting else np.zeros(1, dtype=np.int64)
-        time = self.cohort.exit[subject] if fitting else np.array([min(self.end, self.learnt["last event"])])
-        self.learnt.setdefault("last event", float(time.max()))
+        time = self.cohort.exit[subject] if fitting else np.array([min(self.end, self.learnt["last_event"])])
+        self.learnt.setdefault("last_event", float(time.max()))
         typical = time_scope(time, subject_scope(self.cohort), subject)
-        return FactorMaker(self.cohort, typical, self.learnt["terms"], (self.origin, self.end))
+        return FactorMaker(self.cohort, typical, self.learnt["constants"], (self.origin, self.end))
 
     def _add_marker(self, marker: MarkerFormula, learnt: Learnt, fitting: bool) -> None:
         name, cohort = label(marker.response), self.cohort
         if mentions(marker.response, FEATURE):
             values: Floats = np.zeros(len(cohort.samples))
         else:
-            values = response_values(marker.response, cohort, learnt["response"])
+            values = response_values(marker.response, cohort, learnt["response_constants"])
         washout = self.options.washout if fitting else 0.0
         usable, left_out = usable_samples(cohort, name, ~np.isnan(values), marker.predictors, washout)
         if fitting and not usable.any():
             raise UnfitError(f"{name} has no usable sample.", "all_missing")
         diagonal = self.options.covariance == "diagonal"
-        trajectory = Trajectory(marker, cohort, usable, learnt["model"], (self.origin, self.end), diagonal)
+        trajectory = Trajectory(marker, cohort, usable, learnt, (self.origin, self.end), diagonal)
         self.trajectories.append(trajectory)
         self.responses.append(values[trajectory.rows])
         self.left_out += left_out

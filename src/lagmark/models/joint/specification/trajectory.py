@@ -50,7 +50,7 @@ class Trajectory:
         self.rows = np.flatnonzero(usable)
         self.subject, self._time = cohort.samples.subject[self.rows], cohort.samples.time[self.rows]
         self.sample_start = np.concatenate(([0], np.cumsum(np.bincount(self.subject, minlength=cohort.n_subjects))))
-        make = FactorMaker(cohort, sample_scope(cohort, self.rows, first_values=False), learnt, span)
+        make = FactorMaker(cohort, sample_scope(cohort, self.rows, first_values=False), learnt["constants"], span)
         self.fixed = _columns(formula.fixed, make)
         self.random: list[Product] = []
         self.blocks: list[range] = []  # of random effects that are correlated
@@ -91,7 +91,7 @@ class Trajectory:
     @property
     def learnt_from_samples(self) -> bool:
         """Whether the model's span depends on which samples there are, as with knots at quantiles of time."""
-        return any(key.startswith(("ns(", "bs(", "scale(", "center(")) for key in self.learnt)
+        return any(key.startswith(("ns(", "bs(", "scale(", "center(")) for key in self.learnt["constants"])
 
     @property
     def has_intercept(self) -> bool:
