@@ -26,7 +26,7 @@ def joint(
     cause: str | None = None,
     origin: float | str | None = None,
     washout: float | str = 0.0,
-    robust: bool = False,
+    robust: bool | None = None,
     invariant: bool = True,
     n_jobs: int = -1,
 ) -> JointFit:

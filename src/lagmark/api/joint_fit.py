@@ -72,14 +72,14 @@ class JointFit(JointPredicts, StudiesLinks, Fit):
         fitted, design = self.fitted, self.fitted.problem.design
         if kind in ("subject", "marginal"):
             return subjects.sample_residuals(fitted.posterior, marginal=kind == "marginal")
-        values = outcomes.expected_events(fitted.posterior, fitted.hazard)
+        values = fitted.posterior.cumulative_hazard.copy()
         if kind == "martingale":
             values = design.happened - values
         table = pd.DataFrame(values, fitted.cohort.ids.rename("id"), design.study.causes)
         return table if design.n_causes > 1 else table.iloc[:, 0].rename(kind)
 
     def baseline_hazard(self, times: Any = None, centered: bool = False) -> pd.DataFrame:
-        """The hazard with 95% limits, and its integral from the origin, by cause and stratum.
+        """The hazard with 95% limits, and its integral from the earliest entry, by cause and stratum.
 
         It is for covariates at 0 and markers held at 0 or, if `centered`, at their means. Nuisance terms are in it.
         """

@@ -25,10 +25,8 @@ if TYPE_CHECKING:
 _SUMMARY_COLUMNS = ["feature", "lag", "cause", "hazard_ratio", "hr_per_sd", "p_value", "q_value", "n_events", "note"]
 _WARNINGS = {
     "strong skew": "a strong skew lets a few values decide the fit. Consider log(feature).",
-    "at odds": "the events after entry are at odds with the association, which cannot be relied on. Transform the "
-    "features towards normal, count time from entry, or use model='cox'.",
-    "bends over time": "the mean bends over time, which can make a null feature look associated. Take a log, or "
-    "give markers='feature ~ ns(time, 3) + (time | id)'.",
+    "bends over time": "the mean bends over time in a way that the stated model does not, which can make a null "
+    "feature look associated. Leave out markers= for the default mean.",
 }
 
 

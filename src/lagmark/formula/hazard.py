@@ -10,7 +10,19 @@ from lagmark.errors import LagmarkError, did_you_mean
 from lagmark.formula.functions import check_expression
 from lagmark.formula.links import LINK_PARAMETERS, Duration, Link, read_link
 from lagmark.formula.parser import bind, parse
-from lagmark.formula.syntax import BINDING, FEATURE, TIME, Call, Node, columns_in, label, mentions, render, with_feature
+from lagmark.formula.syntax import (
+    BINDING,
+    FEATURE,
+    SINCE_ENTRY,
+    TIME,
+    Call,
+    Node,
+    columns_in,
+    label,
+    mentions,
+    render,
+    with_feature,
+)
 from lagmark.formula.terms import Product, expand, keeps_every_level
 
 _OUTER = (*LINK_PARAMETERS, "strata", "offset", "Surv")
@@ -157,7 +169,7 @@ def _special_arguments(call: Call, vocabulary: Vocabulary) -> list[Node]:
 
 def _term(product: Product, vocabulary: Vocabulary) -> Term:
     factors = tuple(_factor(node, vocabulary) for node in product)
-    if not any(isinstance(factor, Link) or columns_in(factor) for factor in factors):
+    if not any(isinstance(factor, Link) or columns_in(factor) or mentions(factor, SINCE_ENTRY) for factor in factors):
         raise LagmarkError(
             f"'{term_name(factors)}' is the same for everyone at risk, so the baseline hazard already holds it. "
             "`time` is a keyword that serves in products, as in x + x:log(time); "

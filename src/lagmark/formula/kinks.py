@@ -1,6 +1,7 @@
 """Where a function of time bends or jumps, so that integrals over time can be cut there."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,19 +10,31 @@ from lagmark.formula.evaluate import Learnt, numbers
 from lagmark.formula.functions import COMPARISONS, PARAMETERS, operands
 from lagmark.formula.parser import bind, number_list
 from lagmark.formula.scopes import Scope, time_scope
-from lagmark.formula.syntax import TIME, Call, Literal, Node, mentions, render, walk
+from lagmark.formula.syntax import (
+    ENTRY,
+    SINCE_ENTRY,
+    TIME,
+    Call,
+    Literal,
+    Node,
+    changes_with_time,
+    mentions,
+    render,
+    walk,
+)
 
 _BISECTIONS = 50
+ANYONE = replace(time_scope(np.zeros(1)), entry=np.zeros(1))  # One subject, who enters at 0 and has no columns
 
 
-def find_kinks(node: Node, subjects: Scope | None, learnt: Learnt, span: tuple[float, float]) -> tuple[Ints, Floats]:
+def find_kinks(node: Node, subjects: Scope, learnt: Learnt, span: tuple[float, float]) -> tuple[Ints, Floats]:
     """(subject, time) of each kink within the span, taking the arguments that switch to be monotone in time."""
-    everyone = np.arange(1 if subjects is None else subjects.size)
+    everyone = np.arange(subjects.size)
     owners, times = [everyone[:0]], [np.zeros(0)]
     for argument, level in _switches(node, learnt):
-        if argument == TIME:
+        if argument in (TIME, SINCE_ENTRY):
             owners.append(everyone)
-            times.append(np.full(len(everyone), level))
+            times.append(np.full(len(everyone), level) + (0.0 if argument == TIME else subjects.lookup(ENTRY)))
         else:
             crosses, time = _crossing(argument, level, subjects, everyone, learnt, span)
             owners.append(everyone[crosses])
@@ -40,7 +53,7 @@ def is_rough_at_zero(node: Node) -> bool:
 
 
 def _calls_of_time(node: Node) -> Iterator[Call]:
-    return (part for part in walk(node) if isinstance(part, Call) and mentions(part, TIME))
+    return (part for part in walk(node) if isinstance(part, Call) and changes_with_time(part))
 
 
 def _switches(node: Node, learnt: Learnt) -> Iterator[tuple[Node, float]]:
@@ -58,13 +71,16 @@ def _switches(node: Node, learnt: Learnt) -> Iterator[tuple[Node, float]]:
 
 
 def _crossing(
-    argument: Node, level: float, subjects: Scope | None, owner: Ints, learnt: Learnt, span: tuple[float, float]
+    argument: Node, level: float, subjects: Scope, owner: Ints, learnt: Learnt, span: tuple[float, float]
 ) -> tuple[np.ndarray, Floats]:
     def above(time: Floats) -> np.ndarray:
         return numbers(argument, time_scope(time, subjects, owner), learnt) > level
 
     # Just inside the span, where log(time) is still finite.
-    low, high = np.full(len(owner), span[0] + 1e-9 * (span[1] - span[0])), np.full(len(owner), span[1])
+    low, high = np.full(len(owner), span[0]), np.full(len(owner), span[1])
+    if mentions(argument, SINCE_ENTRY):
+        low = np.maximum(low, subjects.lookup(ENTRY))
+    low += 1e-9 * (span[1] - span[0])
     at_start = above(low)
     crosses = at_start != above(high)
     for _ in range(_BISECTIONS):

@@ -33,11 +33,6 @@ class MarkerFormula:
         return list(dict.fromkeys(name for term in terms for factor in term for name in columns_in(factor)))
 
 
-def straight_line(response: Node) -> str:
-    """The default model of a marker."""
-    return f"{render(response)} ~ time + (time | id)"
-
-
 def marker_formula(text: str, vocabulary: Vocabulary, id_column: str) -> MarkerFormula:
     node = parse(text)
     if not isinstance(node, Call) or node.function != "~":

@@ -13,7 +13,7 @@ from lagmark.cohort import Cohort
 from lagmark.cohort.tables import Table
 from lagmark.cohort.visits import Visits
 from lagmark.errors import LagmarkError
-from lagmark.formula.syntax import TIME, Column, Keyword
+from lagmark.formula.syntax import ENTRY, SINCE_ENTRY, TIME, Column, Keyword
 
 
 def _present(values: Floats) -> Floats:
@@ -29,12 +29,22 @@ class Scope:
     describe: Callable[[int], str]
     time: Floats | None = None
     typical: Callable[[Floats], Floats] = _present
+    entry: Floats | None = None  # Each row's subject's, where `since_entry` may be used
 
     def lookup(self, node: Column | Keyword) -> Any:
         if isinstance(node, Column):
             return self.column(node.name)
         if node == TIME and self.time is not None:
             return self.time
+        if node == ENTRY and self.entry is not None:
+            return self.entry
+        if node == SINCE_ENTRY and self.entry is not None and self.time is not None:
+            return self.time - self.entry
+        if node == SINCE_ENTRY:
+            raise LagmarkError(
+                "The keyword `since_entry` serves in a joint model's hazard terms and right of a marker formula's '~'. "
+                "For a column of that name, use backticks."
+            )
         raise LagmarkError(f"The keyword `{node.name}` cannot be used here. For a column of that name, use backticks.")
 
 
@@ -76,7 +86,8 @@ def time_scope(time: Floats, owners: Scope | None = None, owner: Ints | None = N
             raise LagmarkError(f"Only functions of time can be used here, not the column '{name}'.")
         return _take(owners.column(name), owner)
 
-    return Scope(len(time), column, lambda row: f"time {time[row]:g}", time)
+    entry = None if owners is None or owners.entry is None else owners.entry[owner]
+    return Scope(len(time), column, lambda row: f"time {time[row]:g}", time, entry=entry)
 
 
 def table_scope(table: Table) -> Scope:

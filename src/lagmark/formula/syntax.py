@@ -41,6 +41,7 @@ class Call:
 
 Node = Literal | Column | Keyword | Call
 TIME, SINCE_ENTRY, ID, FEATURE = (Keyword(name) for name in KEYWORDS)
+ENTRY = Keyword("time - since_entry")  # That difference, once it is recognised as fixed for a subject
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -56,6 +57,14 @@ def columns_in(node: Node) -> list[str]:
 
 def mentions(node: Node, part: Node) -> bool:
     return part in walk(node)
+
+
+def changes_with_time(node: Node) -> bool:
+    return any(part in (TIME, SINCE_ENTRY) for part in walk(with_entry(node)))
+
+
+def with_entry(node: Node) -> Node:
+    return rewrite(node, lambda part: ENTRY if part == Call("-", (TIME, SINCE_ENTRY)) else part)
 
 
 def rewrite(node: Node, replace: Callable[[Node], Node]) -> Node:

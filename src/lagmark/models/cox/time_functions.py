@@ -9,7 +9,7 @@ from lagmark.errors import LagmarkError
 from lagmark.formula.evaluate import Columns, Learnt
 from lagmark.formula.functions import PARAMETERS
 from lagmark.formula.hazard import Factor, HazardFormula, Term
-from lagmark.formula.kinks import find_kinks
+from lagmark.formula.kinks import ANYONE, find_kinks
 from lagmark.formula.links import Link
 from lagmark.formula.parser import bind, number_list
 from lagmark.formula.syntax import TIME, Call, Literal, Node, columns_in, label, mentions
@@ -43,7 +43,7 @@ def time_factors(formula: HazardFormula) -> list[Node]:
 def common_kinks(factors: list[Node], learnt: Learnt, span: tuple[float, float]) -> Floats:
     """The times, in order, at which a smooth function of time alone changes its form."""
     smooth = [node for node in factors if is_time_only(node) and time_breaks(node) is None]
-    return np.sort([time for node in smooth for time in find_kinks(node, None, learnt, span)[1]])
+    return np.sort([time for node in smooth for time in find_kinks(node, ANYONE, learnt, span)[1]])
 
 
 def with_time_units(columns: Columns, factors: list[Columns], term: Term) -> Columns:

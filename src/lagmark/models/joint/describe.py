@@ -12,7 +12,6 @@ from lagmark.cohort.fingerprints import content_hash
 from lagmark.errors import first_few
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
-from lagmark.models.joint.diagnostics.selection import selection_notes
 from lagmark.models.joint.natural import baseline_parameters, hazard_parameters, marker_parameters, random_rank
 from lagmark.models.joint.search.associations import link_deviations
 from lagmark.models.joint.search.covariance import structure_name
@@ -44,6 +43,7 @@ def describe(problem: Problem, solution: Solution) -> Result:
         notes=(
             *study.cohort.notes,
             *fit_notes(problem, solution),
+            *_aliased_notes(study),
             *_baseline_notes(design),
             *_extrapolation_notes(design),
         ),
@@ -71,7 +71,7 @@ def describe_briefly(problem: Problem, solution: Solution) -> Result:
         data_key="",
         conventions={},
         time_unit=study.cohort.time_unit,
-        robust=study.options.robust,
+        robust=bool(study.options.robust),
         penalised=study.options.ridge > 0,
     )
 
@@ -113,15 +113,22 @@ def fit_notes(problem: Problem, solution: Solution) -> Iterator[str]:
     """Those that a scan's rows carry too."""
     if not solution.converged:
         yield "The fit did not converge, or its quadrature did not settle: do not rely on these estimates."
-    else:
-        yield from selection_notes(problem, solution)
     if (rank := random_rank(solution)) < (q := solution.side.layout.n_effects):
         yield f"The covariance of the random effects is singular, and is fitted at rank {rank} of {q}."
-    if bent := [each.marker.trajectory.name for each in solution.side.mixed if each.bend_p < CLEAR_BEND_P]:
+    stated = [
+        each for each in solution.side.mixed if problem.design.study.stated[each.marker.trajectory.formula.response]
+    ]
+    if bent := [each.marker.trajectory.name for each in stated if each.bend_p < CLEAR_BEND_P]:
         yield (
             f"The mean of {first_few(bent)} bends over time in a way that its model does not, which can feign or bias "
-            "an association. Give it a curve with markers=, such as '... ~ ns(time, 3) + (time | id)'."
+            "an association. Leave out markers= for the default mean, or give it a curve such as ns(time, 3)."
         )
+
+
+def _aliased_notes(study: Study) -> Iterator[str]:
+    for each in study.trajectories:
+        if each.aliased:
+            yield f"The samples of {each.name} cannot estimate {first_few(each.aliased)}, which its mean goes without."
 
 
 def _baseline_notes(design: Design) -> Iterator[str]:
@@ -135,8 +142,7 @@ def _baseline_notes(design: Design) -> Iterator[str]:
 
 def marker_coverage(study: Study, link: Link) -> Coverage:
     cohort, rows = study.cohort, study.trajectories[study.marker_index(link.marker)].rows
-    origin = np.full(cohort.n_subjects, study.origin)
-    return Coverage(cohort.samples.subject[rows], cohort.samples.time[rows], origin, cohort.tolerance)
+    return Coverage(cohort.samples.subject[rows], cohort.samples.time[rows], study.origins, cohort.tolerance)
 
 
 def _extrapolation_notes(design: Design) -> Iterator[str]:
@@ -145,7 +151,7 @@ def _extrapolation_notes(design: Design) -> Iterator[str]:
     for link in design.readers:
         if link.kind in ("value", "slope"):
             coverage = marker_coverage(study, link).of_subjects(subject)
-            active = time >= study.origin + link.lag if link.early == "zero" else slice(None)
+            active = time >= study.origins[subject] + link.lag if link.early == "zero" else slice(None)
             shares[label(link.written)] = coverage.thin(subject, time, link.lag, coverage.usual_gap)[active].mean()
     if shares and shares[worst := max(shares, key=shares.__getitem__)] > MUCH_EXTRAPOLATION:
         yield (
@@ -182,8 +188,8 @@ def _follow_up_left_out(design: Design) -> Iterator[Exclusion]:
         yield Exclusion(
             "events", int(unseen.sum()), "before an observed() term has a value", first_ids(cohort.ids[unseen])
         )
-    for cause, baseline in zip(design.study.causes, design.baselines[0], strict=True):
-        if lost := person_time_before(baseline.knots[0]):
+    for cause, wait in zip(design.study.causes, design.waits, strict=True):
+        if lost := person_time_before(design.study.origins + wait):
             yield Exclusion(
                 "person-time", lost, f"no {cause} precedes a link's lag or window, so that stretch is dropped"
             )
@@ -193,6 +199,4 @@ def _data_key(design: Design) -> str:
     """The same events and the same marker values: only then are two full likelihoods of the same thing."""
     study, cohort = design.study, design.study.cohort
     markers = sorted(content_hash([values]) for values in study.responses)
-    return content_hash(
-        ["joint", cohort.entry, cohort.exit, design.cause, np.maximum(design.opens, cohort.entry), markers]
-    )
+    return content_hash(["joint", cohort.entry, cohort.exit, design.cause, design.opens, markers])

@@ -18,7 +18,7 @@ from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.search.problem import Problem, Solution
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.options import JointOptions, read_options
-from lagmark.models.joint.specification.study import Study
+from lagmark.models.joint.specification.study import Study, model_columns, stated_markers
 from lagmark.models.joint.specification.trajectory import response_values
 from lagmark.models.joint.wording import conventions
 from lagmark.numerics.cores import allocated_cores
@@ -54,7 +54,7 @@ class JointScanner:
         options = read_options(
             cohort, markers=markers, washout=washout, covariance=covariance, robust=robust, cause=cause, **baseline
         )
-        self.columns = Study(formulas[0], cohort, options).columns
+        self.columns = list(model_columns(formulas[0], stated_markers(formulas[0], cohort, options)))
         self._prepare(list(formulas), cohort.without_features(self.columns), options)
 
     def _prepare(self, formulas: list[HazardFormula], cohort: Cohort, options: JointOptions) -> None:
@@ -84,11 +84,12 @@ class JointScanner:
         stated = conventions(self._problems[0].design, self._formulas)
         stated["Markers"] = f"The mixed models are {'; '.join(t.formula.text for t in self._study.trajectories)}."
         stated["Standard deviation"] = f"Effects per standard deviation use that of {SD_OF}."
-        return stated | ({"Standard errors": ROBUST_TESTS} if self._options.robust else {})
+        return stated | ({"Standard errors": ROBUST_TESTS} if self._study.robust else {})
 
     @property
     def resolved(self) -> dict[str, Any]:
-        return {"options": asdict(self._options), "markers": [each.formula.text for each in self._study.trajectories]}
+        options = asdict(self._options) | {"robust": self._study.robust}
+        return {"options": options, "markers": [each.formula.text for each in self._study.trajectories]}
 
     @property
     def causes(self) -> list[str]:
@@ -115,8 +116,7 @@ class JointScanner:
     def _problems_for(self, cohort: Cohort, name: str) -> tuple[list[Problem], list[Floats]]:
         trajectory = self._study.trajectories[self._scanned[0]]
         values = response_values(with_feature(trajectory.formula.response, name), cohort, {})[trajectory.rows]
-        if name in self.columns or (trajectory.learnt_from_samples and np.isnan(values).any()):
-            # Knots that come from the sampling times differ for a feature with missing cells.
+        if name in self.columns or not self._study.serves(self._scanned[0], ~np.isnan(values)):
             formulas = [formula.with_features([name]) for formula in self._formulas]
             if name in self.columns and len(set(formulas[0].terms)) < len(formulas[0].terms):
                 raise UnfitError("the feature is also an adjuster", "collinear")

@@ -7,6 +7,7 @@ from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.study import Study
 
 _EARLY = {
     "carry": "Until a full lag has passed, a link reads the trajectory at the origin (carry rule).",
@@ -25,17 +26,17 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
     found = {
         "Model": "Markers and hazard are fitted together by full maximum likelihood, with adaptive Gauss-Hermite "
         "quadrature; the hazard reads each marker's latent trajectory, which uses all samples up to exit.",
-        "Intervals": f"Follow-up is (entry, exit], and the hazard is integrated from the origin at {study.origin:g}.",
+        "Intervals": f"Follow-up is (entry, exit], and the hazard is integrated from entry. {_origin(study)}",
         "Ties": "The likelihood is in continuous time, so tied event times need no correction.",
         "Lag": f"The lag is {first_few(stated, 8)}.",
         "Early rule": _early_rules(links),
         "Baseline hazard": _baseline(design),
         "Standard errors": "Standard errors are robust (sandwich), by subject."
-        if options.robust
+        if study.robust
         else "Standard errors come from the observed information.",
     }
-    if study.cohort.entry.max() > study.origin:
-        found["Delayed entry"] = "Each subject's likelihood is conditioned on survival from the origin to entry."
+    if study.cohort.delayed_entry:
+        found["Delayed entry"] = "The likelihood is conditional on entry: the markers' models describe those who enter."
     if design.n_causes > 1:
         found["Causes"] = "Each cause has its own baseline and coefficients, so hazard ratios are cause-specific."
     elif options.cause is not None:
@@ -48,6 +49,12 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
             "intervals are shrunk towards 0. The log-likelihood is shown without the penalty."
         )
     return found
+
+
+def _origin(study: Study) -> str:
+    if study.learnt["origin"] is None:
+        return "Each subject's origin is their entry or, if it is earlier, their first sample."
+    return f"The origin is at {study.learnt['origin']:g}."
 
 
 def _early_rules(links: Sequence[Link]) -> str:

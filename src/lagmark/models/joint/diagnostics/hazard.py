@@ -63,23 +63,23 @@ class Hazard:
     def expected(self, posterior: Posterior, stratum: int, subject: Ints, time: Floats) -> Floats:
         """Each cause's hazard (n, causes), averaged over a normal with the posterior's mean and variance."""
         values, variance = self.columns(posterior, subject, time)
-        log_hazard = values @ self.coefficients.T + variance / 2
+        log_hazard, at_risk = values @ self.coefficients.T + variance / 2, self.design.at_risk(time, subject)
         for cause, baseline in enumerate(self.design.baselines[stratum]):
             level = self._estimate[self.design.baseline_slots(stratum, cause)] @ baseline.basis(time)
-            log_hazard[:, cause] += np.where(baseline.live(time) & self.design.at_risk(time, subject), level, -np.inf)
+            log_hazard[:, cause] += np.where(self.design.live(stratum, cause, time, subject) & at_risk, level, -np.inf)
         return np.exp(np.minimum(log_hazard, 700.0))
 
     def baseline(self, times: Any, centered: bool) -> pd.DataFrame:
         study, tables = self.design.study, []
         given = np.unique([study.cohort.duration(time) for time in as_list(times)])
-        if times is not None and not (len(given) and given[0] > study.origin and np.isfinite(given[-1])):
-            raise LagmarkError(f"The baseline hazard needs finite times after the origin, {study.origin:g}.")
+        if times is not None and not (len(given) and given[0] > study.start and np.isfinite(given[-1])):
+            raise LagmarkError(f"The baseline hazard needs finite times after the origin, {study.start:g}.")
         for stratum, row in enumerate(self.design.baselines):
             end = study.cohort.exit[study.stratum == stratum].max()
             for cause, baseline in enumerate(row):
                 breaks = np.append(baseline.knots[1:], self.design.kinks())
-                time = stepped_grid(study.origin, end, breaks) if times is None else given
-                time = time[time > study.origin + 1e-5 * (study.end - study.origin) * (times is None)]
+                time = stepped_grid(study.start, end, breaks) if times is None else given
+                time = time[time > study.start + 1e-5 * (study.end - study.start) * (times is None)]
                 labels = {"cause": study.causes[cause]} if len(row) > 1 else {}
                 labels |= {"stratum": study.strata[stratum]} if study.strata[stratum] else {}
                 tables.append(pd.DataFrame(labels | self._baseline_curve(stratum, cause, time, centered)))
@@ -108,7 +108,9 @@ class Hazard:
         design, anyone = self.design, np.zeros(len(time), dtype=np.int64)
         values = np.array([self._others(column, time, centered) for column in design.columns])
         for index, column in enumerate(design.columns):
-            if column.link:
+            if column.link and column.link.brings_nuisance and design.study.own_origins:
+                values[index] *= centered * design.readers[column.link](*design.probe)[column.component, 0].mean()
+            elif column.link:
                 values[index] *= design.readers[column.link](time, anyone)[column.component, 0]
             if column.link and not column.constant:
                 values[index] *= centered * self._solution.side.markers[design.marker_of(index)].centre

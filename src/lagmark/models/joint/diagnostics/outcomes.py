@@ -29,30 +29,10 @@ class Expected(NamedTuple):
     events: Floats
 
 
-def expected_events(posterior: Posterior, hazard: Hazard) -> Floats:
-    """Each subject's cumulative hazard (subjects, causes) from entry to exit, averaged over their posterior."""
-    study = hazard.design.study
-    if study.cohort.entry.max() <= study.origin + study.cohort.tolerance:
-        return posterior.cumulative_hazard.copy()
-    expected = np.zeros_like(posterior.cumulative_hazard)
-    for nodes in expected_after_entry(posterior, hazard):
-        np.add.at(expected, nodes.subject, nodes.events)
-    return expected
-
-
-def expected_after_entry(posterior: Posterior, hazard: Hazard) -> Iterator[Expected]:
-    study = hazard.design.study
-    for stratum in range(len(study.strata)):
-        members, edges = np.flatnonzero(study.stratum == stratum), panel_edges(hazard.design, stratum, LADDER[1])
-        for nodes in _nodes(posterior, hazard, stratum, members, edges):
-            followed = nodes.time > study.cohort.entry[nodes.subject]
-            yield Expected(nodes.subject[followed], nodes.time[followed], nodes.events[followed])
-
-
 def survival_check(posterior: Posterior, hazard: Hazard) -> pd.DataFrame:
     """The model's curve cumulates the mean hazard of those at risk, so that it shares the Kaplan-Meier's risk sets."""
     design, study, tables = hazard.design, hazard.design.study, []
-    opens = np.maximum(study.cohort.entry, design.opens)
+    opens = design.opens
     for stratum, name in enumerate(study.strata):
         members = np.flatnonzero((study.stratum == stratum) & (opens < study.cohort.exit))
         risk = _AtRisk(np.sort(opens[members]), np.sort(study.cohort.exit[members]))
@@ -96,12 +76,10 @@ def _nodes(posterior: Posterior, hazard: Hazard, stratum: int, members: Ints, ed
     batch = max(1, _CELLS_AT_ONCE // (len(edges) * width))
     for first in range(0, len(members), batch):
         chosen = members[first : first + batch]
-        owner, panel = spans(np.zeros_like(chosen), np.searchsorted(edges[:-1], cohort.exit[chosen]))
-        start, stop = edges[panel], np.minimum(edges[panel + 1], cohort.exit[chosen][owner])
-        entry = cohort.entry[chosen][owner]
-        split = (start < entry) & (entry < stop)
-        owner, start = np.append(owner, owner[split]), np.append(start, entry[split])
-        stop = np.append(np.where(split, entry, stop), stop[split])
+        entry, exit = cohort.entry[chosen], cohort.exit[chosen]
+        first_panel = np.searchsorted(edges[1:-1], entry, side="right")
+        owner, panel = spans(first_panel, np.searchsorted(edges[:-1], exit) - first_panel)
+        start, stop = np.maximum(edges[panel], entry[owner]), np.minimum(edges[panel + 1], exit[owner])
         time, weight = (each.ravel() for each in panel_nodes(start, stop, _POINTS, singularity(hazard.design)))
         owner = np.tile(owner, _POINTS)
         events = hazard.expected(posterior, stratum, chosen[owner], time) * weight[:, None]

@@ -31,7 +31,9 @@ def subject_panels(posterior: Posterior, ids: Any) -> list[Panel]:
     for subject in chosen:
         name, exit, cause = cohort.ids[subject], cohort.exit[subject], design.cause[subject]
         own, title = samples[samples["id"] == name], f"id {name}: {study.causes[cause - 1] if cause else 'censored'}"
-        read = {link: max(exit - link.reach, study.origin) for link in design.readers if link.kind != "baseline"}
+        read = {
+            link: max(exit - link.reach, study.origins[subject]) for link in design.readers if link.kind != "baseline"
+        }
         start = min([cohort.entry[subject], *own["time"], *read.values()])
         curves = trajectories(posterior, [name], np.linspace(start, exit, _CURVE_POINTS))
         for index, marker in enumerate(markers):

@@ -20,14 +20,13 @@ MOST_TRAJECTORY_ROWS = 50_000_000
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """By subject: the `mean` and `covariance` of ξ, and each cause's cumulative hazard from the origin to exit."""
+    """By subject: the `mean` and `covariance` of ξ, and each cause's cumulative hazard from entry to exit."""
 
     problem: Problem
     solution: Solution
     mean: Floats
     covariance: Floats
     cumulative_hazard: Floats
-    survival_to_entry: float  # the geometric mean
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> "Posterior":
@@ -35,17 +34,14 @@ class Posterior:
         count, factors = design.study.cohort.n_subjects, layout.n_factors
         mean, covariance = np.zeros((count, factors)), np.zeros((count, factors, factors))
         hazard = design.happened.astype(float)
-        log_survival = 0.0
         for units in solution.side.likelihood(problem.schedule).by_unit(solution.theta, solution.level):
-            if (part := units.part).sign < 0:
-                log_survival += units.loglik.sum() / count
-            else:
-                mean[part.subject], covariance[part.subject] = units.mean, units.covariance
-                # The score for the level of a cause's baseline is its event less its expected cumulative hazard.
-                for cause, baseline in enumerate(design.baselines[part.stratum]):
-                    places = np.searchsorted(units.slots, layout.size + design.baseline_slots(part.stratum, cause))
-                    hazard[part.subject, cause] -= units.scores[:, places] @ baseline.level
-        return cls(problem, solution, mean, covariance, np.maximum(hazard, 0.0), float(np.exp(log_survival)))
+            part = units.part
+            mean[part.subject], covariance[part.subject] = units.mean, units.covariance
+            # The score for the level of a cause's baseline is its event less its expected cumulative hazard.
+            for cause, baseline in enumerate(design.baselines[part.stratum]):
+                places = np.searchsorted(units.slots, layout.size + design.baseline_slots(part.stratum, cause))
+                hazard[part.subject, cause] -= units.scores[:, places] @ baseline.level
+        return cls(problem, solution, mean, covariance, np.maximum(hazard, 0.0))
 
     def latent(self, marker: int, subject: Ints, time: Floats) -> tuple[Floats, Floats, Floats]:
         """The trajectory, the population's, and the posterior standard deviation."""

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from lagmark.arrays import Floats
+from lagmark.arrays import Flags, Floats
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, first_few
-from lagmark.formula.syntax import columns_in, label
+from lagmark.formula.syntax import label
 from lagmark.models.joint.forecasting.subjects import SHARE_LEVEL, SHARE_POINTS, Subjects
 from lagmark.models.joint.likelihood.resolution import LADDER, TOP_LEVEL
 from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.posterior import latent_values
 from lagmark.models.joint.specification.design import Design
-from lagmark.models.joint.specification.study import marker_formulas
+from lagmark.models.joint.specification.study import model_columns, stated_markers
 from lagmark.models.joint.specification.trajectory import response_values
 from lagmark.records.forecast import Paths, Risks, Windows, delta_variance
 from lagmark.records.result import Result
@@ -61,15 +61,13 @@ class JointForecaster:
 
     def columns(self, cohort: Cohort) -> list[str]:
         formula = self.model.formula_for(cohort)
-        markers = marker_formulas(formula, cohort, self.model.options)
-        of_markers = [name for marker in markers for name in (*columns_in(marker.response), *marker.predictors)]
-        return list(dict.fromkeys([*formula.columns, *of_markers]))
+        return list(model_columns(formula, stated_markers(formula, cohort, self.model.options)))
 
     def measured(self, cohort: Cohort) -> dict[str, Floats]:
-        markers = marker_formulas(self.model.formula_for(cohort), cohort, self.model.options)
+        markers = stated_markers(self.model.formula_for(cohort), cohort, self.model.options)
         constants = copy.deepcopy(self.model.study_constants["markers"])
         return {
-            label(marker.response): response_values(marker.response, cohort, learnt["response_constants"])
+            label(marker): response_values(marker, cohort, learnt["response_constants"])
             for marker, learnt in zip(markers, constants, strict=True)
         }
 
@@ -102,9 +100,24 @@ class JointForecaster:
         return Paths(value, sd, subjects.remarks(windows))
 
     def _apply(self, cohort: Cohort, windows: Windows) -> Subjects:
+        cohort, remarks = self._entered(cohort, windows)
         design, markers = self.model.apply(cohort, float(max(windows.horizon.max(), windows.landmark.max())))
         self._require_same_columns(design)
-        return Subjects(self.model, design, markers)
+        return Subjects(self.model, design, markers, remarks)
+
+    def _entered(self, cohort: Cohort, windows: Windows) -> tuple[Cohort, dict[str, Flags]]:
+        """A model that is conditional on each subject's own entry needs one, by the landmark."""
+        if self.model.study_constants["entry"] is not None:
+            return cohort, {}
+        entry, landmark = cohort.entry, windows.landmark
+        if cohort.columns.entry is None and not cohort.delayed_entry:
+            entry = np.array(landmark)
+            np.minimum.at(entry, cohort.samples.subject, cohort.samples.time)
+            remarks = {"no entry= is given, so the subject counts as entering at their first sample": entry <= landmark}
+        else:
+            late = entry > landmark + windows.tolerance
+            remarks = {"the landmark is before entry, so the subject counts as entering then": late}
+        return cohort.with_outcome(entry=np.minimum(entry, landmark)), remarks
 
     def _require_same_columns(self, design: Design) -> None:
         """A column that was text and is now numbers, or the reverse, would meet the wrong coefficients."""

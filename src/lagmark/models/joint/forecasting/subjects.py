@@ -43,6 +43,7 @@ class Subjects:
     model: JointModel
     design: Design
     markers: list[Marker]
+    entry_remarks: dict[str, Flags]
 
     def evaluate(self, subject: Ints, end: Floats, cause: Ints | None = None) -> _Units:
         """Survival to `end`, and then the event `cause` if there is one."""
@@ -66,7 +67,8 @@ class Subjects:
             )
             for each in self.design.study.trajectories
         }
-        return Remarks({"an observed() term has no value at the landmark": unobserved}, unsampled | self._unused())
+        cautions = unsampled | self._unused() | self.entry_remarks
+        return Remarks({"an observed() term has no value at the landmark": unobserved}, cautions)
 
     def _unused(self) -> dict[str, Flags]:
         """Who has a result that cannot be used, for want of its plate or the like."""
@@ -85,7 +87,7 @@ class Subjects:
         edges = [panel_edges(design, stratum, LADDER[SHARE_LEVEL]) for stratum in np.unique(design.study.stratum)]
         own = []
         if design.personal:
-            subject, time = design.own_kinks()
+            subject, time = design.own_kinks
             order = np.lexsort((time, subject))
             own.append(windows.steps(subject[order], time[order]))
         return windows.cut(np.unique(np.concatenate(edges)), own)
@@ -96,13 +98,15 @@ class Subjects:
         live = np.zeros((len(pieces), self.design.n_causes), dtype=bool)
         for each in np.unique(stratum):
             inside = stratum == each
-            live[inside] = np.transpose([baseline.live(middle[inside]) for baseline in self.design.baselines[each]])
+            for cause in range(self.design.n_causes):
+                live[inside, cause] = self.design.live(each, cause, middle[inside], pieces.subject[inside])
         return live
 
     def _possible(self, windows: Windows) -> Flags:
         """(subjects, horizons): where an event can occur."""
         baselines = [baseline for each in self.design.baselines for baseline in each]
-        if all(not baseline.empty and baseline.live(windows.landmark).all() for baseline in baselines):
+        begun = (windows.landmark >= self.design.study.origins + max(self.design.waits)).all()
+        if begun and all(not baseline.empty and baseline.live(windows.landmark).all() for baseline in baselines):
             return np.tile(windows.within > windows.tolerance, (len(windows.landmark), 1))
         pieces = self._panels(windows)
         return windows.totals(pieces, self._live(pieces).sum(axis=1, dtype=float)) > 0

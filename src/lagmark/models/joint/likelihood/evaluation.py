@@ -48,8 +48,7 @@ class _Job:
     totals: Totals
 
     def rule(self, level: int | None) -> Rule:
-        rung = None if level is None else level + (self.part.sign < 0)
-        return rule_at(rung, min(self.program.n_random, self.program.n_factors))
+        return rule_at(level, min(self.program.n_random, self.program.n_factors))
 
     def run(self, theta: Floats, level: int | None, totals: Totals) -> None:
         totals.score.fill(0.0)
@@ -96,9 +95,9 @@ class Likelihood:
         loglik, score, lower = 0.0, np.zeros(self.size), np.zeros((self.size, self.size))
         with np.errstate(all="ignore"):  # A trial step may overflow; the search then backs off.
             for job in jobs:
-                loglik += job.part.sign * float(job.totals.loglik.sum())
-                score[job.slots] += job.part.sign * job.totals.score.sum(axis=1)
-                lower[job.slots[:, None], job.slots] -= job.part.sign * job.totals.hessian.sum(axis=2)
+                loglik += float(job.totals.loglik.sum())
+                score[job.slots] += job.totals.score.sum(axis=1)
+                lower[job.slots[:, None], job.slots] -= job.totals.hessian.sum(axis=2)
             for marker, products in enumerate(self._remainders):
                 loglik += _add_regression(theta, self.layout, marker, products, score, lower)
             return Point(theta, loglik, score, lower + lower.T - np.diag(lower.diagonal()))

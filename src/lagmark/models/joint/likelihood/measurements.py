@@ -59,14 +59,14 @@ def refuse_repeats(markers: Sequence[Marker]) -> None:
 
 
 def measure(markers: Sequence[Marker], part: Part, left: Floats | None = None) -> Measurements:
-    """A part that conditions on entry has no samples. For a single marker, `left` receives what remains of each row."""
+    """For a single marker, `left` receives what remains of each row."""
     sizes = [(len(marker.trajectory.random), len(marker.trajectory.fixed)) for marker in markers]
     width = max((q + p + 1 for q, p in sizes), default=0)
     out = Measurements(
         lane_zeros(part.n_blocks, sum(q for q, _ in sizes), width), lane_zeros(part.n_blocks, len(markers))
     )
     first, left = 0, np.empty((1, width)) if left is None else left
-    for index, (marker, (q, _)) in enumerate(zip(markers if part.sign > 0 else (), sizes, strict=False)):
+    for index, (marker, (q, _)) in enumerate(zip(markers, sizes, strict=True)):
         design, start = marker.trajectory.design, marker.trajectory.sample_start
         rotate_samples(design, marker.standard, start, part.subject, (index, first, q), out, left)
         first += q

@@ -30,9 +30,8 @@ LADDER = (
     Resolution(7, 12, 15, (23, 13), (19, 9, 5, 3, 3)),
     Resolution(8, 16, 18, (41, 21), (27, 12, 7, 4, 3)),
     Resolution(9, 20, 21, (61, 35), (41, 17, 9, 5, 3)),
-    Resolution(10, 24, 24, (91, 55), (55, 23, 11, 6, 3)),
 )
-TOP_LEVEL = len(LADDER) - 2  # Survival to entry, which no sample narrows, takes its points from one rung higher.
+TOP_LEVEL = len(LADDER) - 1
 
 
 @functools.cache

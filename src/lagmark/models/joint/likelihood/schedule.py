@@ -15,26 +15,28 @@ from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.study import Study
 
 _PART_SIZE = 16_384  # Bounds the temporary arrays of a timeline, and keeps them in cache.
+_LENGTH_CLASSES = 8
 
 
-def split_units(study: Study, subject: Ints, end: Floats, cause: Ints, sign: float = 1.0) -> list[Part]:
-    """Units with similar ends share a block, so that few lanes idle."""
+def split_units(study: Study, subject: Ints, end: Floats, cause: Ints) -> list[Part]:
+    """Units with like follow-up share a block, so that few lanes idle."""
     order = np.argsort(end, kind="stable")
+    if study.own_entries:
+        length = end - study.cohort.entry[subject]
+        order = order[np.argsort((length[order] * _LENGTH_CLASSES / (length.max() or 1.0)).astype(int), kind="stable")]
     parts = []
     for stratum in range(len(study.strata)):
         members = order[study.stratum[subject[order]] == stratum] if len(study.strata) > 1 else order
         for first in range(0, len(members), _PART_SIZE):
             chosen = members[first : first + _PART_SIZE]
-            parts.append(Part(subject[chosen], end[chosen], cause[chosen], chosen, stratum, sign))
+            parts.append(Part(subject[chosen], end[chosen], cause[chosen], chosen, stratum))
     return parts
 
 
 def observed_parts(design: Design) -> list[Part]:
-    """Each subject's follow-up and then, under delayed entry, survival to entry. Positions are subjects."""
-    study, cohort = design.study, design.study.cohort
-    parts = split_units(study, np.arange(cohort.n_subjects), cohort.exit, design.cause)
-    late = np.flatnonzero(cohort.entry > study.origin + cohort.tolerance)
-    return parts + split_units(study, late, cohort.entry[late], np.zeros_like(late), sign=-1.0)
+    """Each subject's follow-up. Positions are subjects."""
+    cohort = design.study.cohort
+    return split_units(design.study, np.arange(cohort.n_subjects), cohort.exit, design.cause)
 
 
 class Schedule:

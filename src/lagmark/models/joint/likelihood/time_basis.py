@@ -10,6 +10,8 @@ from lagmark.numerics.quadrature import panel_nodes
 
 _SPANNED = 1e-7  # Above the error of a numerical slope, and far below anything that data could tell apart.
 _PROBES = 6
+_PROBED_SUBJECTS = 2_000
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class TimeBasis:
@@ -22,11 +24,8 @@ class TimeBasis:
         self.design = design
         random, others = _candidates(design)
         keys = list(dict.fromkeys([*random, *others]))
-        study = design.study
-        edges = np.unique(np.clip([study.origin, *design.kinks(), study.end], study.origin, study.end))
-        edges = edges[np.diff(edges, prepend=-np.inf) > study.cohort.tolerance]
-        time = panel_nodes(edges[:-1], edges[1:], _PROBES + len(keys) // 4)[0].ravel()
-        values = self._evaluate(keys, time, np.zeros(len(time), dtype=np.int64))
+        time, subject = _probes(design, len(keys))
+        values = self._evaluate(keys, time, subject)
         self.kept: list[TimeKey] = []
         self.expansion: dict[TimeKey, list[tuple[int, float]]] = {}
         self._shared: list[int] = []
@@ -51,7 +50,7 @@ class TimeBasis:
 
     def _is_personal(self, key: TimeKey) -> bool:
         shape = self.design.readers[key.link].trajectory.shapes[key.shape] if key.link else ()
-        return any(factor.own_kinks is not None for factor, _ in (*shape, *key.timed))
+        return any(not factor.is_clock for factor, _ in (*shape, *key.timed))
 
     def _add(self, key: TimeKey, probed: Floats) -> None:
         if not self._is_personal(key):
@@ -72,6 +71,26 @@ class TimeBasis:
             self._shared.append(len(self.kept))
         self.expansion[key] = [(len(self.kept), 1.0)]
         self.kept.append(key)
+
+
+def _probes(design: Design, n_functions: int) -> tuple[Floats, Ints]:
+    """(time, subject) in every smooth piece of a few subjects' follow-up and, if entry varies, once each for many."""
+    study, entry = design.study, design.study.cohort.entry
+    length, history = study.end - study.start, entry - study.origins
+    times: list[Floats] = []
+    chosen, subjects = {0}, []
+    if study.own_entries or study.own_origins:
+        chosen = {int(pick(each)) for pick in (np.argmin, np.argmax) for each in (entry, history)}
+        many = np.argsort(study.origins)[:: -(-len(entry) // _PROBED_SUBJECTS)]
+        times, subjects = [entry[many] + length * (_GOLDEN * np.arange(1, len(many) + 1) % 1) ** 2], [many]
+    for each in sorted(chosen):
+        own = design.own_kinks[1][design.own_kinks[0] == each] if design.personal else []
+        first, last = entry[each], entry[each] + length
+        edges = np.unique(np.clip([first, *design.kinks(), *own, last], first, last))
+        edges = edges[np.diff(edges, prepend=-np.inf) > study.cohort.tolerance]
+        times.append(panel_nodes(edges[:-1], edges[1:], _PROBES + n_functions // 4)[0].ravel())
+        subjects.append(np.full(len(times[-1]), each))
+    return np.concatenate(times), np.concatenate(subjects)
 
 
 def _candidates(design: Design) -> tuple[dict[TimeKey, None], list[TimeKey]]:

@@ -17,10 +17,8 @@ from lagmark.numerics.quadrature import panel_nodes
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Units of one stratum, in order of `end`. A unit is a subject followed from the origin to `end`, and then
-    having the event `cause` (0 for none). `position` is its place in the list that was split into parts.
-
-    The likelihood of a part with `sign` −1, which has no samples, divides the others': survival to entry.
+    """Units of one stratum. A unit is a subject followed from entry to `end`, and then having the event `cause`
+    (0 for none). `position` is its place in the list that was split into parts.
     """
 
     subject: Ints
@@ -28,7 +26,6 @@ class Part:
     cause: Ints
     position: Ints
     stratum: int
-    sign: float = 1.0
 
     @property
     def n_blocks(self) -> int:
@@ -51,12 +48,12 @@ def no_timeline(part: Part) -> Timeline:
 def panel_edges(design: Design, stratum: int, resolution: Resolution) -> Floats:
     """Cuts at every knot and kink, with long panels split and short ones added towards a singularity."""
     study, baselines = design.study, design.baselines[stratum]
-    cuts: list[ArrayLike] = [design.kinks(), [study.origin, study.end], *(baseline.knots for baseline in baselines)]
+    cuts: list[ArrayLike] = [design.kinks(), [study.start, study.end], *(baseline.knots for baseline in baselines)]
     if (zero := singularity(design)) is not None:
         cuts.append(zero + (study.end - zero) / 3.0 ** np.arange(1, resolution.graded + 1))
-    edges = np.unique(np.clip(np.concatenate(cuts), study.origin, study.end))
+    edges = np.unique(np.clip(np.concatenate(cuts), study.start, study.end))
     edges = edges[np.diff(edges, prepend=-np.inf) > study.cohort.tolerance]
-    pieces = np.ceil(np.diff(edges) * resolution.panels / (study.end - study.origin) - 1e-9).astype(np.int64).clip(1)
+    pieces = np.ceil(np.diff(edges) * resolution.panels / (study.end - study.start) - 1e-9).astype(np.int64).clip(1)
     panel, piece = spans(np.zeros_like(pieces), pieces)
     return np.append(edges[panel] + np.diff(edges)[panel] * piece / pieces[panel], study.end)
 
@@ -64,7 +61,7 @@ def panel_edges(design: Design, stratum: int, resolution: Resolution) -> Floats:
 def singularity(design: Design) -> float | None:
     """The time at which the hazard behaves like a power or a logarithm, if there is one."""
     if design.study.options.baseline_hazard == "weibull":
-        return min(design.study.origin, 0.0)
+        return min(design.study.start, 0.0)
     return 0.0 if any(factor.rough_at_zero for factor in design.timed_factors) else None
 
 
@@ -72,7 +69,7 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
     design, points = entries.design, resolution.points
     edges = panel_edges(design, part.stratum, resolution)
     n_whole, unit, start, stop = _own_panels(design, part, edges)
-    first_row, start, stop, owner = _pack_panels(part, unit, start, stop, (edges[0], edges[1]))
+    first_row, start, stop, owner = _pack_panels(part, unit, start, stop)
 
     whole = slice(0, int(n_whole.max()))
     shared_time, shared_weight = panel_nodes(edges[:-1][whole], edges[1:][whole], points, singularity(design))
@@ -94,7 +91,7 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
     terms, first_baseline = entries.basis(time, subject), entries.n_functions
     for cause, baseline in enumerate(design.baselines[part.stratum]):
         basis = baseline.basis(time)
-        live = weight * baseline.live(time[: len(weight)])
+        live = weight * design.live(part.stratum, cause, time[: len(weight)], subject[: len(weight)])
         shared_weights[:, cause], own_weights[:, cause] = live[shared], live[own].reshape(-1, WIDTH)
         functions = [entries.function(cause, kept) for kept in range(len(terms))]
         functions += range(first_baseline, first_baseline := first_baseline + baseline.size)
@@ -118,43 +115,38 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
 
 
 def _own_panels(design: Design, part: Part, edges: Floats) -> tuple[Ints, Ints, Floats, Floats]:
-    """How many whole panels each unit shares, and (unit, start, stop) of the rest, cut at the subject's own kinks.
-
-    Entry is a cut too. The hazard before it is then summed on the very nodes of the survival that divides it out;
-    with other nodes, a fit could gain by making the hazard wild where nobody is at risk.
-    """
-    last, entry = np.searchsorted(edges[1:-1], part.end), design.study.cohort.entry[part.subject]
-    late = np.flatnonzero((entry > edges[0]) & (entry < part.end))
-    if not (design.personal or len(late)):
-        return last, np.arange(len(last)), edges[last], part.end
-    n_whole, unit, start = last.copy(), late, entry[late]
-    n_whole[late] = np.searchsorted(edges[1:-1], entry[late])
-    if design.personal:
-        subject, time = design.own_kinks()
-        order = np.argsort(subject, kind="stable")
-        first, past = (np.searchsorted(subject[order], part.subject + shift) for shift in (0, 1))
-        kinked, kink = spans(first, past - first)
-        n_whole, unit, start = np.zeros_like(last), np.append(unit, kinked), np.append(start, time[order[kink]])
-    cut, edge = spans(n_whole, last + 1 - n_whole)
-    unit, start = np.append(unit, cut), np.append(start, edges[edge])
+    """How many whole panels each unit shares, and (unit, start, stop) of the rest, cut at the subject's own kinks."""
+    last = np.searchsorted(edges[1:-1], part.end)
+    if not design.personal:
+        wide = np.flatnonzero(part.end > edges[last])
+        return last, wide, edges[last[wide]], part.end[wide]
+    entry = np.maximum(design.study.cohort.entry[part.subject], edges[0])
+    subject, time = design.own_kinks
+    first, past = (np.searchsorted(subject, part.subject + shift) for shift in (0, 1))
+    kinked, kink = spans(first, past - first)
+    after_entry = np.searchsorted(edges, entry, side="right")
+    cut, edge = spans(after_entry, np.maximum(last + 1 - after_entry, 0))
+    unit, start = np.concatenate([np.arange(len(last)), kinked, cut]), np.concatenate([entry, time[kink], edges[edge]])
+    inside = (start >= entry[unit]) & (start < part.end[unit])
+    unit, start = unit[inside], start[inside]
     order = np.lexsort((start, unit))
     unit, start = unit[order], start[order]
-    inside = (start >= edges[0]) & (start < part.end[unit])
-    unit, start = unit[inside], start[inside]
     stop = np.where(np.append(np.diff(unit), 1) > 0, part.end[unit], np.roll(start, -1))
     wide = stop > start + design.study.cohort.tolerance
-    return n_whole, unit[wide], start[wide], stop[wide]
+    return np.zeros_like(last), unit[wide], start[wide], stop[wide]
 
 
-def _pack_panels(
-    part: Part, unit: Ints, start: Floats, stop: Floats, filler: tuple[float, float]
-) -> tuple[Ints, Floats, Floats, Ints]:
+def _pack_panels(part: Part, unit: Ints, start: Floats, stop: Floats) -> tuple[Ints, Floats, Floats, Ints]:
     """Rows (rows, W) of panels with their subjects, and each block's first row. An unused place has no length."""
     counts = np.bincount(unit, minlength=part.n_blocks * WIDTH)
     first_row = np.concatenate(([0], np.cumsum(counts.reshape(-1, WIDTH).max(axis=1))))
     rank = np.arange(len(unit)) - (np.cumsum(counts) - counts)[unit]
-    place = ((first_row[unit // WIDTH] + rank) * WIDTH + unit % WIDTH)[stop > start]
-    starts, stops = np.full((2, first_row[-1] * WIDTH), sum(filler) / 2)
-    owner = np.full(len(starts), part.subject[0])
-    starts[place], stops[place], owner[place] = (x[stop > start] for x in (start, stop, part.subject[unit]))
+    place = (first_row[unit // WIDTH] + rank) * WIDTH + unit % WIDTH
+    # An unused place repeats a time of a panel in its row, where every function is finite and no further one nonzero.
+    source = np.zeros(first_row[-1], dtype=np.int64)
+    source[place // WIDTH] = np.arange(len(unit))
+    source = np.repeat(source, WIDTH)
+    starts, owner = (start[source] + stop[source]) / 2, part.subject[unit[source]]
+    stops = starts.copy()
+    starts[place], stops[place], owner[place] = start, stop, part.subject[unit]
     return first_row, starts.reshape(-1, WIDTH), stops.reshape(-1, WIDTH), owner.reshape(-1, WIDTH)

@@ -60,8 +60,7 @@ def _structure(mixed: Sequence[MixedFit], options: JointOptions) -> str:
 
 def _standard_effects(mixed: Sequence[MixedFit], parts: Sequence[Part]) -> Floats:
     """Each subject's posterior mean of ξ from the separate fits: (subjects, q)."""
-    sampled = [part for part in parts if part.sign > 0]
-    found = [Likelihood(each.layout, sampled, each.measurements).by_unit(each.theta, 0) for each in mixed]
+    found = [Likelihood(each.layout, parts, each.measurements).by_unit(each.theta, 0) for each in mixed]
     return np.hstack([np.vstack([units.mean for units in marker]) for marker in found])
 
 

@@ -49,7 +49,7 @@ class MarkerSide:
 
     def likelihood(self, schedule: Schedule | None) -> Likelihood:
         """With the hazard that the schedule holds, or alone."""
-        parts = schedule.parts if schedule else [part for part in self.parts if part.sign > 0]
+        parts = schedule.parts if schedule else self.parts
         remainders = [each.remainder for each in self.mixed]
         return Likelihood(self.layout, parts, self.measurements, schedule, self.threads, remainders)
 
@@ -63,7 +63,7 @@ class MarkerSide:
         """(subjects, parameters)."""
         scores = np.zeros((schedule.design.study.cohort.n_subjects, len(theta)))
         for units in self.likelihood(schedule).by_unit(theta, level):
-            scores[units.part.subject[:, None], units.slots] += units.part.sign * units.scores
+            scores[units.part.subject[:, None], units.slots] += units.scores
         for index, marker in enumerate(self.markers):
             betas, log_sigma = self.layout.betas(index), self.layout.log_sigma(index)
             rows = remainder_rows(marker, marker.trajectory.design) * np.exp(-theta[log_sigma])

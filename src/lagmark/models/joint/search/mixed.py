@@ -43,11 +43,10 @@ def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change:
     left = np.zeros((len(marker.standard), sum(layout.sizes[0]) + 1))
     measurements = [measure([marker], part, left) for part in parts]
     remainder = (left.T @ left)[layout.n_effects :, layout.n_effects :]
-    sampled = sum(part.sign > 0 for part in parts)
-    counts = np.concatenate([each.counts.ravel() for each in measurements[:sampled]])
+    counts = np.concatenate([each.counts.ravel() for each in measurements])
     n_samples = int(counts.sum())
-    start, plain_loglik = _starting_values(marker, layout, measurements[:sampled], remainder, counts)
-    likelihood = Likelihood(layout, parts[:sampled], measurements, threads=threads, remainders=[remainder])
+    start, plain_loglik = _starting_values(marker, layout, measurements, remainder, counts)
+    likelihood = Likelihood(layout, parts, measurements, threads=threads, remainders=[remainder])
     found = maximise_mixed(likelihood, start)
     require_levels(marker, 2 * (found.peak - plain_loglik), len(layout.entries), start[layout.betas(0)])
     if needs_change and not marker.trajectory.random[0].picks:

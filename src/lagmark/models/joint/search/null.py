@@ -35,7 +35,8 @@ class NullHazard:
         twins = {design.twin_column(index): twin for index, twin in design.twins.items()}
         wanted = [index for index, twin in twins.items() if twin.brings_nuisance and design.study.options.invariant]
         # A spline all but spans a smooth twin, and a free term for the little that is left would run wild.
-        smooth = [index for index in wanted if design.study.options.baseline_hazard == "spline" and twins[index].smooth]
+        spline = design.study.options.baseline_hazard == "spline"
+        smooth = [index for index in wanted if spline and twins[index].smooth and not design.is_personal(twins[index])]
         wanted = [index for index in wanted if index not in smooth]
         baselines = self._baseline_slots()
         covariates = self._slots(

@@ -77,7 +77,7 @@ class Problem:
         self._check_identified(summit, constraints, side.layout)
         theta = constraints.full(summit.optimum.theta)
         vcov = model_vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
-        if self.design.study.options.robust:
+        if self.design.study.robust:
             influence = side.subject_scores(self.schedule, theta, summit.level) @ vcov
             vcov = influence.T @ influence
         loglik = summit.optimum.peak + associations.penalty(summit.optimum.theta) - side.log_jacobian

@@ -66,7 +66,7 @@ class Baseline:
 
 
 def learn_baseline(
-    options: JointOptions, events: Floats, span: tuple[float, float], origin: float, steps: Floats, tolerance: float
+    options: JointOptions, events: Floats, span: tuple[float, float], earliest: float, steps: Floats, tolerance: float
 ) -> Baseline:
     """Place the knots for these event times. `steps` are the times at which a zero-rule term turns on."""
     kind, (start, end) = options.baseline_hazard, span
@@ -74,7 +74,7 @@ def learn_baseline(
         return Baseline("piecewise", [start, max(start, end)], edges=[], empty=[0])
     distinct = len(np.unique(events))
     if kind == "weibull":
-        return Baseline(kind, [start, end], zero=min(origin, 0.0))
+        return Baseline(kind, [start, end], zero=min(earliest, 0.0))
     if options.knots is not None:
         interior = np.array([knot for knot in options.knots if start + tolerance < knot < end - tolerance])
     else:

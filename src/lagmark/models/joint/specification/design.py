@@ -25,6 +25,7 @@ class Design:
     """The hazard's parameters are, for each cause in turn, the `associations`; then likewise the `linear` columns
     (covariates, offsets, and the associations' constant twins); then the baselines by stratum and cause.
 
+    A cause's hazard is 0 for the time in `waits` after each subject's origin.
     Inside, a column is (natural − `centres`) / `scales`. `only_within` leaves out follow-up where one has no value.
     """
 
@@ -36,7 +37,7 @@ class Design:
             link: Reader(
                 link,
                 study.trajectories[study.marker_index(link.marker)],
-                study.origin,
+                study.origins,
                 study.end,
                 study.cohort.tolerance,
             )
@@ -56,9 +57,10 @@ class Design:
         self._windows = [factor.known for factor in self.timed_factors if factor.known is not None]
         self._windows += only_within
         if "baselines" not in self.learnt:
-            self.learnt["waits"] = [0.0] * len(study.causes)
-            formula.check_lags(study.end - study.origin)
+            formula.check_lags(float((study.cohort.exit - study.origins).max()))
+            self.learnt["waits"] = self._learn_waits()
             self.learnt["baselines"] = [[each.stored() for each in row] for row in self._learn_baselines()]
+        self.waits: list[float] = self.learnt["waits"]
         self.baselines = [[Baseline(**each) for each in row] for row in self.learnt["baselines"]]
         if "scales" not in self.learnt:
             self.learnt["centres"], self.learnt["scales"] = self._learn_scaling()
@@ -111,21 +113,34 @@ class Design:
     @property
     def personal(self) -> bool:
         """Whether some function of time differs between subjects, so that they cannot share time nodes."""
-        return bool(self._windows) or any(factor.own_kinks is not None for factor in self.timed_factors)
+        if self._windows or self.study.own_entries or self.study.own_origins:
+            return True
+        return any(factor.own_kinks is not None for factor in self.timed_factors)
+
+    def is_personal(self, twin: HazardColumn) -> bool:
+        """Whether a constant twin's course in time differs between subjects."""
+        from_origin = self.study.own_origins and twin.link is not None and twin.link.brings_nuisance
+        return from_origin or any(factor.own_kinks is not None for factor, _ in twin.others.part("timed"))
 
     def kinks(self) -> Floats:
         """The times at which everyone's hazard may bend or jump, apart from the baseline's knots."""
         in_hazard = [factor.kinks for column in self.columns for factor, _ in column.others.part("timed")]
         return np.concatenate([*(reader.kinks() for reader in self.readers.values()), *in_hazard])
 
+    @cached_property
     def own_kinks(self) -> tuple[Ints, Floats]:
-        """(subject, time) at which one subject's hazard may bend or jump."""
-        kinks = [(window.subject, window.start) for window in self._windows]
+        """(subject, time), in order of subject, at which one subject's hazard may bend or jump."""
+        kinks = [(np.zeros(0, dtype=np.int64), np.zeros(0)), *((each.subject, each.start) for each in self._windows)]
         kinks += [f.own_kinks for c in self.columns for f, _ in c.others.part("timed") if f.own_kinks is not None]
-        for reader in self.readers.values():
-            for subject, time in filter(None, (factor.own_kinks for factor in reader.trajectory.timed_factors)):
-                kinks += [(subject, time + delay) for delay in reader.delays()]
-        return np.concatenate([subject for subject, _ in kinks]), np.concatenate([time for _, time in kinks])
+        kinks += [each for reader in self.readers.values() for each in reader.own_kinks()]
+        subject, time = (np.concatenate(each) for each in zip(*kinks, strict=True))
+        order = np.argsort(subject, kind="stable")
+        return subject[order], time[order]
+
+    def live(self, stratum: int, cause: int, time: Floats, subject: Ints) -> Flags:
+        """Where a cause's hazard is not 0."""
+        live, wait = self.baselines[stratum][cause].live(time), self.waits[cause]
+        return live & (time >= self.study.origins[subject] + wait - self.study.cohort.tolerance) if wait else live
 
     def at_risk(self, time: Floats, subject: Ints) -> Flags:
         """Whether every observed term has a value."""
@@ -137,8 +152,7 @@ class Design:
     @property
     def opens(self) -> Floats:
         """When each subject's follow-up starts to count."""
-        origin = np.full(self.study.cohort.n_subjects, self.study.origin)
-        return np.max([origin, *(window.opens for window in self._windows)], axis=0)
+        return np.max([self.study.cohort.entry, *(window.opens for window in self._windows)], axis=0)
 
     @cached_property
     def cause(self) -> Ints:
@@ -188,34 +202,34 @@ class Design:
 
     def _learn_baselines(self) -> list[list[Baseline]]:
         study, cohort = self.study, self.study.cohort
-        check_knots(study.options, study.origin, study.end)
-        steps = study.origin + np.array([link.lag for link in self.readers if link.early == "zero" and link.lag])
+        check_knots(study.options, *study.span)
+        lags = [link.lag for link in self.readers if link.early == "zero" and link.lag and not study.own_origins]
+        steps = study.origins[0] + np.array(lags)
         rows: list[list[Baseline]] = [[] for _ in study.strata]
-        for cause, cause_name in enumerate(study.causes):
-            if not (self.cause == cause + 1).any():
-                raise UnfitError(
-                    f"There is no {cause_name} in usable follow-up, so it has no hazard to fit.", "no_events"
-                )
-            start = self._risk_start(cohort.exit[self.cause == cause + 1])
+        for cause in range(len(study.causes)):
+            start = max(study.start, study.span[0] + self.learnt["waits"][cause])
             for stratum in range(len(study.strata)):
                 inside = study.stratum == stratum
                 events = cohort.exit[inside & (self.cause == cause + 1)]
                 span = start, float(cohort.exit[inside].max())
-                rows[stratum].append(learn_baseline(study.options, events, span, study.origin, steps, cohort.tolerance))
+                rows[stratum].append(learn_baseline(study.options, events, span, study.start, steps, cohort.tolerance))
         return rows
 
-    def _risk_start(self, events: Floats) -> float:
+    def _learn_waits(self) -> list[float]:
         """With no event before a nuisance term settles, its coefficient would grow without end: that stretch goes."""
-        study = self.study
+        study, waits = self.study, []
         plain = [column.link for column in self.associations if column.link and not column.others.picks]
         settled = [
             link.reach + ((link.window or np.inf) if link.kind == "area" else 0.0)
             for link in plain
-            if link.brings_nuisance
+            if link.brings_nuisance and study.options.invariant
         ]
-        first = events.min(initial=np.inf) + study.cohort.tolerance
-        empty = [study.origin + delay for delay in settled if study.origin + delay <= first]
-        return max([study.origin, *empty]) if study.options.invariant else study.origin
+        for cause, name in enumerate(study.causes, start=1):
+            if not (self.cause == cause).any():
+                raise UnfitError(f"There is no {name} in usable follow-up, so it has no hazard to fit.", "no_events")
+            first = (study.cohort.exit - study.origins)[self.cause == cause].min() + study.cohort.tolerance
+            waits.append(max([0.0, *(delay for delay in settled if delay <= first)]))
+        return waits
 
     def _learn_scaling(self) -> tuple[list[float], list[float]]:
         timed = TimedValues(*self.probe)

@@ -45,7 +45,7 @@ class HazardColumn:
         """Whether its value for a marker constant at 1 changes with time, through the link or a shared factor."""
         if self.link is None:
             return False
-        shared = all(pick.factor.kind == "timed" and pick.factor.own_kinks is None for pick in self.others.picks)
+        shared = all(pick.factor.is_clock for pick in self.others.picks)
         return self.link.brings_nuisance or (shared and bool(self.others.picks))
 
     @property

@@ -6,7 +6,7 @@ Keeping the two apart is what lets subjects share time nodes.
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,12 +16,13 @@ from lagmark.cohort import Cohort
 from lagmark.cohort.steps import Steps, marker_steps
 from lagmark.cohort.visits import Visits
 from lagmark.formula.evaluate import Columns, Learnt, evaluate, require_room
-from lagmark.formula.kinks import find_kinks, is_rough_at_zero
+from lagmark.formula.kinks import ANYONE, find_kinks, is_rough_at_zero
 from lagmark.formula.links import Link
 from lagmark.formula.scopes import Scope, subject_scope, time_scope, visit_scope
-from lagmark.formula.syntax import TIME, Node, columns_in, mentions
+from lagmark.formula.syntax import ENTRY, SINCE_ENTRY, TIME, Node, changes_with_time, columns_in, mentions, with_entry
 
 NO_TIMES = np.zeros(0)
+_GRADED = 0.25 ** np.arange(1, 9)  # Shares of follow-up, for panels that narrow towards a root or a log at entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,8 @@ class Factor:
 
     A steady factor has `columns` by subject, and a sampled one (a plate, a batch) by sample. A timed one is read
     through `at(time, subject)`. It bends or jumps at the `kinks` that all share and at a subject's `own_kinks`,
-    which are None if it is the same function for everyone. `known` says when an observed factor has a value.
+    which are None if it is the same function for everyone. If it differs between subjects only by their entry,
+    `after_entry` are its own kinks counted from then. `known` says when an observed factor has a value.
     """
 
     kind: Literal["steady", "timed", "sampled"]
@@ -40,6 +42,12 @@ class Factor:
     own_kinks: tuple[Ints, Floats] | None = None
     rough_at_zero: bool = False
     known: Steps | None = None
+    after_entry: Floats | None = None
+
+    @property
+    def is_clock(self) -> bool:
+        """Whether it is a function of `time` or of `since_entry` alone."""
+        return self.kind == "timed" and (self.own_kinks is None or self.after_entry is not None)
 
 
 class Pick(NamedTuple):
@@ -97,31 +105,43 @@ class FactorMaker:
 
     def __init__(self, cohort: Cohort, typical: Scope, learnt: Learnt, span: tuple[float, float]) -> None:
         self.cohort, self.typical, self.learnt, self.span = cohort, typical, learnt, span
-        self._subjects = subject_scope(cohort)
+        self._subjects = replace(subject_scope(cohort), entry=cohort.entry)
         self._made: dict[tuple[Node | Link, bool], Factor] = {}
 
     def __call__(self, node: Node | Link, every_level: bool) -> Factor:
         key = node, every_level
         if key not in self._made:
             self._made[key] = (
-                self._observed(node, every_level) if isinstance(node, Link) else self._make(node, every_level)
+                self._observed(node, every_level)
+                if isinstance(node, Link)
+                else self._make(with_entry(node), every_level)
             )
         return self._made[key]
 
     def _make(self, node: Node, every_level: bool) -> Factor:
         if any(self.cohort.role(name) == "assay" for name in columns_in(node)):
             return Factor("sampled", evaluate(node, self.typical, self.learnt, every_level))
-        if not mentions(node, TIME):
+        if not changes_with_time(node):
             return Factor("steady", evaluate(node, self._subjects, self.learnt, every_level))
         columns = evaluate(node, self.typical, self.learnt, every_level)
 
         def at(time: Floats, subject: Ints) -> Floats:
             return evaluate(node, time_scope(time, self._subjects, subject), self.learnt, every_level).values
 
-        personal = bool(columns_in(node))
-        subject, kinks = find_kinks(node, self._subjects if personal else None, self.learnt, self.span)
-        shared, own = (NO_TIMES, (subject, kinks)) if personal else (kinks, None)
-        return Factor("timed", columns, at, shared, own, is_rough_at_zero(node))
+        follows_entry, rough = mentions(node, SINCE_ENTRY), is_rough_at_zero(node)
+        if columns_in(node) or mentions(node, ENTRY) or (follows_entry and mentions(node, TIME)):
+            return Factor(
+                "timed", columns, at, NO_TIMES, find_kinks(node, self._subjects, self.learnt, self.span), rough
+            )
+        entry, (first, last) = self.cohort.entry, self.span
+        if not follows_entry:
+            return Factor("timed", columns, at, find_kinks(node, ANYONE, self.learnt, self.span)[1], None, rough)
+        length = last - min(first, entry.min())
+        kinks = np.append(find_kinks(node, ANYONE, self.learnt, (0.0, length))[1], length * _GRADED if rough else [])
+        if not np.ptp(entry):
+            return Factor("timed", columns, at, entry[0] + kinks)
+        own = np.repeat(np.arange(len(entry)), len(kinks)), np.add.outer(entry, kinks).ravel()
+        return Factor("timed", columns, at, NO_TIMES, own, after_entry=kinks)
 
     def _observed(self, link: Link, every_level: bool) -> Factor:
         visits = Visits(self.cohort)

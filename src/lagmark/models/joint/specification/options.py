@@ -29,7 +29,7 @@ class JointOptions:
     covariance: str = "auto"
     rank: int | None = None
     ridge: float = 0.0
-    robust: bool = False
+    robust: bool | None = None
     cause: str | None = None
 
 

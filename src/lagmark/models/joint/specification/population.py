@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from lagmark.arrays import Flags, Ints
+from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.exclusions import Exclusion, first_ids
+from lagmark.cohort.visits import subject_origins
 from lagmark.errors import LagmarkError, UnfitError, first_few
 from lagmark.formula.evaluate import Learnt, categories, level_codes
 from lagmark.formula.scopes import subject_scope
-from lagmark.formula.syntax import TIME, Call, Node, columns_in, label, mentions
+from lagmark.formula.syntax import Call, Node, changes_with_time, columns_in, label
 from lagmark.models.joint.specification.options import JointOptions
 
 MAX_STRATA = 200
@@ -55,8 +56,7 @@ def usable_samples(
         if cohort.role(name) == "assay":
             faults[f"{name} is missing beside {marker}"] = pd.isna(cohort.assay_column(name).values)
     if washout:
-        late = samples.time > cohort.exit[samples.subject] - washout + cohort.tolerance
-        faults[f"{marker} was sampled within {washout:g} of exit (washout)"] = late
+        faults[f"{marker} was sampled within {washout:g} of exit (washout)"] = washed_out(cohort, washout)
     usable = np.ones(len(samples), dtype=bool)
     left_out = []
     for reason, faulty in faults.items():
@@ -68,19 +68,30 @@ def usable_samples(
     return usable, left_out
 
 
-def common_origin(cohort: Cohort, options: JointOptions) -> float:
-    earliest = float(cohort.entry.min())
-    if options.origin is None:
-        return earliest
-    if not -np.inf < options.origin <= earliest + cohort.tolerance:
-        raise LagmarkError(f"origin={options.origin:g} must be at or before the earliest entry, {earliest:g}.")
-    return min(options.origin, earliest)
+def washed_out(cohort: Cohort, washout: float) -> Flags:
+    samples = cohort.samples
+    return (samples.time > cohort.exit[samples.subject] - washout + cohort.tolerance) & (washout > 0)
+
+
+def learn_starts(cohort: Cohort, options: JointOptions) -> dict[str, float | None]:
+    """The earliest entry; and the entry and the origin of everyone, which are None if subjects have their own."""
+    earliest, origin = float(cohort.entry.min()), options.origin
+    if origin is not None and not -np.inf < origin <= earliest + cohort.tolerance:
+        raise LagmarkError(f"origin={origin:g} must be at or before the earliest entry, {earliest:g}.")
+    if origin is None and not cohort.delayed_entry:
+        origin = earliest
+    entry = None if np.ptp(cohort.entry) else earliest
+    return {"start": earliest, "entry": entry, "origin": None if origin is None else min(origin, earliest)}
+
+
+def origins(cohort: Cohort, common: float | None) -> Floats:
+    return subject_origins(cohort) if common is None else np.full(cohort.n_subjects, common)
 
 
 def stratify(nodes: Sequence[Node], cohort: Cohort, learnt: Learnt) -> tuple[list[str], Ints]:
     """The names of the strata, and each subject's."""
     for node in nodes:
-        if mentions(node, TIME) or any(cohort.role(name) == "assay" for name in columns_in(node)):
+        if changes_with_time(node) or any(cohort.role(name) == "assay" for name in columns_in(node)):
             raise LagmarkError(f"In a joint model, strata are fixed for each subject, and {label(node)} is not.")
     if not nodes:
         return [""], np.zeros(cohort.n_subjects, dtype=np.int64)

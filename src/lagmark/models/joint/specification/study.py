@@ -1,27 +1,32 @@
-"""A cohort as a joint model sees it: the subjects, strata and marker models, which no lag changes."""
+"""A cohort as a joint model sees it: the subjects, strata, origins and marker designs that every lag shares."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from lagmark.arrays import Floats
+from lagmark.arrays import Flags, Floats
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary
-from lagmark.formula.marker import MarkerFormula, marker_formula, straight_line
+from lagmark.formula.marker import MarkerFormula, marker_formula
 from lagmark.formula.scopes import subject_scope, time_scope
-from lagmark.formula.syntax import FEATURE, Node, columns_in, label, mentions
+from lagmark.formula.syntax import FEATURE, Node, label, mentions
+from lagmark.models.joint.specification.default_marker import DefaultMarker
 from lagmark.models.joint.specification.effects import latent_links
 from lagmark.models.joint.specification.factors import FactorMaker
 from lagmark.models.joint.specification.options import JointOptions
 from lagmark.models.joint.specification.population import (
     chosen_cause,
-    common_origin,
     complete_subjects,
+    learn_starts,
+    origins,
     stratify,
     usable_samples,
+    washed_out,
 )
 from lagmark.models.joint.specification.trajectory import Trajectory, response_values
 
@@ -31,8 +36,8 @@ MAX_MARKERS = 60
 class Study:
     """`responses` hold each marker at its trajectory's rows; for `feature`, which a scan fills in, they are 0.
 
-    Constants that `learnt` lacks are learnt here. With new subjects, it is complete and `end` is the last time
-    that will be asked about.
+    `start` is the earliest entry, and `origins` are the subjects' own. Constants that `learnt` lacks are learnt here.
+    With new subjects, it is complete and `end` is the last time that will be asked about.
     """
 
     def __init__(
@@ -45,79 +50,135 @@ class Study:
     ) -> None:
         if end is None and not cohort.has_outcome:
             raise LagmarkError("This cohort has no outcome, so no model can be fitted to it. Give exit= and event=.")
-        self.options, self.learnt = options, copy.deepcopy(learnt or {})
-        markers = marker_formulas(formula, cohort, options)
-        self.columns = list(dict.fromkeys([*formula.columns, *(name for m in markers for name in _columns(m))]))
+        self._formula, self.options, self.learnt = formula, options, copy.deepcopy(learnt or {})
+        self.stated = stated_markers(formula, cohort, options)
+        self.columns = model_columns(formula, self.stated)
         self.complete, missing = complete_subjects(cohort, self.columns)
         self.left_out = [*cohort.left_out, *missing]
         cohort = cohort if self.complete.all() else cohort.take(self.complete)
-        self.cohort = cohort = chosen_cause(cohort, options.cause) if end is None else cohort
-        if end is None and not cohort.cause.any():
-            raise UnfitError("There are no events, so no hazard can be estimated.", "no_events")
-        if "origin" not in self.learnt:
-            self.learnt |= dict.fromkeys(("start", "entry", "origin"), common_origin(cohort, options))
-            self.learnt |= {"causes": list(cohort.causes), "constants": {}}
-            self.learnt["markers"] = [{"response_constants": {}, "constants": {}, "aliased": []} for _ in markers]
-        self.origin: float = self.learnt["origin"]
+        if end is None:
+            cohort = chosen_cause(cohort, options.cause)
+            if not cohort.cause.any():
+                raise UnfitError("There are no events, so no hazard can be estimated.", "no_events")
+            self.learnt |= learn_starts(cohort, options) | {"causes": list(cohort.causes), "constants": {}}
+            self.learnt["markers"] = [_no_constants() for _ in self.stated]
+        elif self.learnt["entry"] is not None:
+            cohort = cohort.with_outcome(entry=np.full(cohort.n_subjects, self.learnt["entry"]))
+        self.cohort, self.origins = cohort, origins(cohort, self.learnt["origin"])
+        self.start: float = self.learnt["start"]
         self.causes: list[str] = self.learnt["causes"]
         self.end = float(cohort.exit.max()) if end is None else end
+        self.span = float(self.origins.min()), self.end
+        self.own_origins, self.own_entries = bool(np.ptp(self.origins)), bool(np.ptp(cohort.entry))
         self.strata, self.stratum = stratify(formula.strata, cohort, self.learnt["constants"])
         self.make_factor = self._factor_maker(fitting=end is None)
         self.trajectories: list[Trajectory] = []
         self.responses: list[Floats] = []
-        for marker, constants in zip(markers, self.learnt["markers"], strict=True):
-            self._add_marker(marker, constants, fitting=end is None)
+        for response, constants in zip(self.stated, self.learnt["markers"], strict=True):
+            self._add_marker(response, constants, fitting=end is None)
+
+    @property
+    def robust(self) -> bool:
+        """A default marker model is a working one, which the errors do not take for the truth."""
+        return None in self.stated.values() if self.options.robust is None else self.options.robust
+
+    @cached_property
+    def default_marker(self) -> DefaultMarker:
+        return DefaultMarker(self._formula, self.cohort, ~washed_out(self.cohort, self.options.washout))
 
     def marker_index(self, marker: Node) -> int:
-        return [trajectory.formula.response for trajectory in self.trajectories].index(marker)
+        return list(self.stated).index(marker)
+
+    def serves(self, index: int, present: Flags) -> bool:
+        """Whether a marker with results at only these of a trajectory's rows has that very model."""
+        trajectory, response = self.trajectories[index], list(self.stated)[index]
+        if present.all():
+            return True
+        if self.stated[response] is None:
+            usable = self._usable(trajectory.rows[present])
+            if self.default_marker.formula(response, usable) != trajectory.formula.text:
+                return False
+        return not trajectory.learnt_from_samples and trajectory.is_identified_by(present)
+
+    def random_splines(self, index: int) -> list[Node]:
+        """The richer random parts that a marker's default model could have."""
+        return list(self.default_marker.random_splines(self._usable(self.trajectories[index].rows)))
+
+    def with_random_part(self, index: int, random: Node) -> "Study":
+        """The same study with another random part in one marker's default model."""
+        response, usable = list(self.stated)[index], self._usable(self.trajectories[index].rows)
+        learnt = _no_constants() | {"response_constants": self.learnt["markers"][index]["response_constants"]}
+        changed = copy.copy(self)
+        changed.trajectories, changed.learnt = (
+            list(self.trajectories),
+            self.learnt | {"markers": list(self.learnt["markers"])},
+        )
+        changed.trajectories[index] = self._trajectory(self._default(response, usable, random), usable, learnt)
+        changed.learnt["markers"][index] = learnt
+        return changed
+
+    def _usable(self, rows: np.ndarray) -> Flags:
+        usable = np.zeros(len(self.cohort.samples), dtype=bool)
+        usable[rows] = True
+        return usable
 
     def _factor_maker(self, fitting: bool) -> FactorMaker:
         """Splines of time in the hazard get their knots from the event times."""
-        subject = np.flatnonzero(self.cohort.cause) if fitting else np.zeros(1, dtype=np.int64)
+        subject = np.flatnonzero(self.cohort.cause) if fitting else np.argmin(self.cohort.entry, keepdims=True)
         time = self.cohort.exit[subject] if fitting else np.array([min(self.end, self.learnt["last_event"])])
         self.learnt.setdefault("last_event", float(time.max()))
-        typical = time_scope(time, subject_scope(self.cohort), subject)
-        return FactorMaker(self.cohort, typical, self.learnt["constants"], (self.origin, self.end))
+        typical = time_scope(time, replace(subject_scope(self.cohort), entry=self.cohort.entry), subject)
+        return FactorMaker(self.cohort, typical, self.learnt["constants"], self.span)
 
-    def _add_marker(self, marker: MarkerFormula, learnt: Learnt, fitting: bool) -> None:
-        name, cohort = label(marker.response), self.cohort
-        if mentions(marker.response, FEATURE):
+    def _add_marker(self, response: Node, learnt: Learnt, fitting: bool) -> None:
+        name, cohort, stated = label(response), self.cohort, self.stated[response]
+        if mentions(response, FEATURE):
             values: Floats = np.zeros(len(cohort.samples))
         else:
-            values = response_values(marker.response, cohort, learnt["response_constants"])
-        washout = self.options.washout if fitting else 0.0
-        usable, left_out = usable_samples(cohort, name, ~np.isnan(values), marker.predictors, washout)
+            values = response_values(response, cohort, learnt["response_constants"])
+        predictors = stated.predictors if stated else []
+        usable, left_out = usable_samples(cohort, name, ~np.isnan(values), predictors, self.options.washout)
         if fitting and not usable.any():
             raise UnfitError(f"{name} has no usable sample.", "all_missing")
-        diagonal = self.options.covariance == "diagonal"
-        trajectory = Trajectory(marker, cohort, usable, learnt, (self.origin, self.end), diagonal)
+        trajectory = self._trajectory(stated or self._default(response, usable), usable, learnt)
         self.trajectories.append(trajectory)
         self.responses.append(values[trajectory.rows])
         self.left_out += left_out
 
+    def _default(self, response: Node, usable: Flags, random: Node | None = None) -> MarkerFormula:
+        text = self.default_marker.formula(response, usable, random)
+        return replace(marker_formula(text, Vocabulary.of(self.cohort), self.cohort.columns.id), text=text)
 
-def marker_formulas(formula: HazardFormula, cohort: Cohort, options: JointOptions) -> list[MarkerFormula]:
-    """A model for each marker that a link reads, in the order in which the links are written."""
-    vocabulary = Vocabulary.of(cohort)
-    read = list(dict.fromkeys(link.marker for link in latent_links(formula)))
-    if len(read) > MAX_MARKERS:
+    def _trajectory(self, marker: MarkerFormula, usable: Flags, learnt: Learnt) -> Trajectory:
+        return Trajectory(marker, self.cohort, usable, learnt, self.span, self.options.covariance == "diagonal")
+
+
+def stated_markers(formula: HazardFormula, cohort: Cohort, options: JointOptions) -> dict[Node, MarkerFormula | None]:
+    """Each marker that a link reads, in the order in which the links are written, with its model if one is stated."""
+    stated: dict[Node, MarkerFormula | None] = dict.fromkeys(link.marker for link in latent_links(formula))
+    if len(stated) > MAX_MARKERS:
         raise LagmarkError(
-            f"The model has {len(read):,} markers; the limit is {MAX_MARKERS}. "
+            f"The model has {len(stated):,} markers; the limit is {MAX_MARKERS}. "
             "Scan them one at a time, and fit the best together with features=hits.top(10)."
         )
-    given: dict[Node, MarkerFormula] = {}
     for text in options.markers:
-        marker = marker_formula(text, vocabulary, cohort.columns.id)
-        if marker.response in given:
-            raise LagmarkError(f"markers= has two models for {label(marker.response)}.")
-        if marker.response not in read:
+        marker = marker_formula(text, Vocabulary.of(cohort), cohort.columns.id)
+        if marker.response not in stated:
             raise LagmarkError(
                 f"markers= has a model for {label(marker.response)}, but the hazard reads "
-                f"{', '.join(map(label, read))}. Write the marker the same way in both."
+                f"{', '.join(map(label, stated))}. Write the marker the same way in both."
             )
-        given[marker.response] = marker
-    return [given.get(node) or marker_formula(straight_line(node), vocabulary, cohort.columns.id) for node in read]
+        if stated[marker.response]:
+            raise LagmarkError(f"markers= has two models for {label(marker.response)}.")
+        stated[marker.response] = marker
+    return stated
 
 
-def _columns(marker: MarkerFormula) -> Sequence[str]:
-    return [*columns_in(marker.response), *marker.predictors]
+def model_columns(formula: HazardFormula, stated: Mapping[Node, MarkerFormula | None]) -> Sequence[str]:
+    """A default model adds none to the hazard's."""
+    predictors = [name for marker in stated.values() if marker for name in marker.predictors]
+    return list(dict.fromkeys([*formula.columns, *predictors]))
+
+
+def _no_constants() -> Learnt:
+    return {"response_constants": {}, "constants": {}}

@@ -1,6 +1,7 @@
 """One marker's mixed model on a cohort: its design at the samples, and its trajectory as a function of time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +10,10 @@ from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.evaluate import Learnt, numbers
+from lagmark.formula.functions import operands
 from lagmark.formula.marker import MarkerFormula
 from lagmark.formula.scopes import sample_scope
-from lagmark.formula.syntax import Node, label
+from lagmark.formula.syntax import Call, Node, changes_with_time, columns_in, label, walk
 from lagmark.formula.terms import Product as Term
 from lagmark.formula.terms import keeps_every_level
 from lagmark.models.joint.specification.factors import (
@@ -50,7 +52,10 @@ class Trajectory:
         self.rows = np.flatnonzero(usable)
         self.subject, self._time = cohort.samples.subject[self.rows], cohort.samples.time[self.rows]
         self.sample_start = np.concatenate(([0], np.cumsum(np.bincount(self.subject, minlength=cohort.n_subjects))))
-        make = FactorMaker(cohort, sample_scope(cohort, self.rows, first_values=False), learnt["constants"], span)
+        self._sample_columns = {name for name in formula.predictors if cohort.role(name) == "assay"}
+        self._entry, self._span = cohort.entry, span
+        samples = replace(sample_scope(cohort, self.rows, first_values=False), entry=cohort.entry[self.subject])
+        make = FactorMaker(cohort, samples, learnt["constants"], span)
         self.fixed = _columns(formula.fixed, make)
         self.random: list[Product] = []
         self.blocks: list[range] = []  # of random effects that are correlated
@@ -68,19 +73,24 @@ class Trajectory:
                 f"{self.name} has {len(self.fixed):,} fixed effects; the limit is {MAX_FIXED_EFFECTS}. "
                 "Remove the effects of so many batches before the fit."
             )
-        self.shapes = list(dict.fromkeys([(), *(column.part("timed") for column in self.latent_columns)]))
         random_design, fixed_design = self._at_samples(self.random), self._at_samples(self.fixed)
         if "fixed_transform" not in learnt:
             self._learn_whitening(random_design, fixed_design)
+        self.aliased = [self.fixed[place].name for place in learnt["aliased"]]
+        self.fixed = [column for place, column in enumerate(self.fixed) if place not in learnt["aliased"]]
+        fixed_design = np.delete(fixed_design, learnt["aliased"], axis=0) if self.aliased else fixed_design
+        self.shapes = list(dict.fromkeys([(), *(column.part("timed") for column in self.latent_columns)]))
         self.fixed_transform = np.array(learnt["fixed_transform"]).reshape(len(self.fixed), len(self.fixed))
         self.random_transform = np.array(learnt["random_transform"])
-        whitened = [self.random_transform.T @ random_design, self.fixed_transform.T @ fixed_design]
-        self.design = np.ascontiguousarray(np.vstack(whitened).T)
+        self.design = np.empty((len(self.rows), len(self.random) + len(self.fixed)))
+        np.matmul(random_design.T, self.random_transform, out=self.design[:, : len(self.random)])
+        np.matmul(fixed_design.T, self.fixed_transform, out=self.design[:, len(self.random) :])
 
     @cached_property
     def design_with_bends(self) -> Floats:
-        """`design`, and then the square and the cube of time."""
-        time = (self._time - self._time.mean()) / (self._time.std() or 1.0)
+        """`design`, and then the square and the cube of the time since entry."""
+        time = self._time - self._entry[self.subject]
+        time = (time - time.mean()) / (time.std() or 1.0)
         return np.ascontiguousarray(np.column_stack([self.design, time**2, time**2 * time]))
 
     @property
@@ -91,7 +101,20 @@ class Trajectory:
     @property
     def learnt_from_samples(self) -> bool:
         """Whether the model's span depends on which samples there are, as with knots at quantiles of time."""
-        return any(key.startswith(("ns(", "bs(", "scale(", "center(")) for key in self.learnt["constants"])
+        terms = [*self.formula.fixed, *(term for group in self.formula.random for term in group.terms)]
+        calls = (part for term in terms for node in term for part in walk(node) if isinstance(part, Call))
+        return any(
+            call.function in ("ns", "bs", "scale", "center")
+            and not {"knots", "bounds"} <= dict(call.options).keys()
+            and (changes_with_time(call) or not self._sample_columns.isdisjoint(columns_in(call)))
+            for call in calls
+        )
+
+    def is_identified_by(self, present: Flags) -> bool:
+        """Whether these of its rows leave every fixed effect estimable."""
+        missing = self.design[~present, len(self.random) :]
+        gram = np.eye(len(self.fixed)) - missing.T @ missing / len(present)  # The columns are orthonormal.
+        return not independent_columns(gram, floor=1e-8).dependent
 
     @property
     def has_intercept(self) -> bool:
@@ -105,14 +128,19 @@ class Trajectory:
         """Sums (subjects, columns) of values (samples, columns)."""
         return np.transpose([np.bincount(self.subject, column, len(self.sample_start) - 1) for column in values.T])
 
-    def kinks(self, origin: float, end: float) -> Floats:
-        """Where the trajectory is not smooth, with panels that narrow towards a root or a log at 0."""
-        factors = self.timed_factors
-        graded = (
-            origin + (end - origin) * 0.25 ** np.arange(1, 7) if any(f.rough_at_zero for f in factors) else NO_TIMES
-        )
+    @cached_property
+    def kinks(self) -> Floats:
+        """Where everyone's trajectory is not smooth, with panels that narrow towards a root or a log at 0."""
+        factors, (first, last) = self.timed_factors, self._span
+        graded = first + (last - first) * 0.25 ** np.arange(1, 7) if any(f.rough_at_zero for f in factors) else NO_TIMES
         kinks = np.unique(np.concatenate([graded, *(factor.kinks for factor in factors if factor.kinks is not None)]))
-        return kinks[(kinks > origin) & (kinks < end)]
+        return kinks[(kinks > first) & (kinks < last)]
+
+    def kinks_of(self, subject: Ints) -> Floats:
+        """(kinks, subjects), in no order: those of everyone, and those that follow each subject's entry."""
+        own = [factor.after_entry for factor in self.timed_factors if factor.after_entry is not None]
+        after_entry = np.add.outer(np.unique(np.concatenate([NO_TIMES, *own])), self._entry[subject])
+        return np.vstack([np.broadcast_to(self.kinks[:, None], (len(self.kinks), len(subject))), after_entry])
 
     def shapes_at(self, time: Floats, subject: Ints) -> Floats:
         """(shapes, *time.shape); `subject` broadcasts against `time`."""
@@ -147,29 +175,45 @@ class Trajectory:
         random = np.zeros((len(self.random), len(self.random)))
         for block in self.blocks:
             chosen = slice(block.start, block.stop)
-            random[chosen, chosen] = self._whitening(random_design[chosen], self.random[chosen])
+            random[chosen, chosen] = _whitening(random_design[chosen], self.random[chosen], self._refuse)[0]
         self.learnt["random_transform"] = random.tolist()
-        self.learnt["fixed_transform"] = self._whitening(fixed_design, self.fixed).tolist()
+        fixed, aliased = _whitening(fixed_design, self.fixed, self._refuse_unless_covariate)
+        self.learnt |= {"fixed_transform": fixed.tolist(), "aliased": aliased}
 
-    def _whitening(self, design: Floats, columns: Sequence[Product]) -> Floats:
-        """The upper triangle T that makes the columns orthonormal over the samples."""
-        centring = np.eye(len(columns))
-        if columns and not columns[0].picks:
-            centring[0, 1:] = -design[1:].mean(axis=1)
-        centred = centring.T @ design
-        gram = centred @ centred.T / len(self.rows)
-        found = independent_columns(gram, floor=1e-24 * np.einsum("ij,ij->i", design, design) / len(self.rows))
-        if found.dependent:
-            raise UnfitError(
-                f"In the model of {self.name}, '{columns[min(found.dependent)].name}' is constant over the samples "
-                "or repeats other terms. Leave it out.",
-                "collinear",
-            )
-        return centring @ np.linalg.inv(np.linalg.cholesky(gram)).T
+    def _refuse(self, column: Product) -> None:
+        raise UnfitError(
+            f"In the model of {self.name}, '{column.name}' is constant over the samples or repeats other terms. "
+            "Leave it out.",
+            "collinear",
+        )
+
+    def _refuse_unless_covariate(self, column: Product) -> None:
+        """A site at which nobody has this marker must not cost the others their own means."""
+        if not column.part("steady"):
+            self._refuse(column)
+
+
+def _whitening(
+    design: Floats, columns: Sequence[Product], on_aliased: Callable[[Product], None]
+) -> tuple[Floats, list[int]]:
+    """The upper triangle T that makes the columns orthonormal over the samples, and those left out as aliased."""
+    centring, count = np.eye(len(columns)), design.shape[1]
+    centred = design
+    if columns and not columns[0].picks:
+        centring[0, 1:] = -design[1:].mean(axis=1)
+        centred = design + np.append(0.0, centring[0, 1:])[:, None]
+    gram = centred @ centred.T / count
+    kept, aliased = independent_columns(gram, floor=1e-24 * np.einsum("ij,ij->i", design, design) / count)
+    for place in aliased:
+        on_aliased(columns[place])
+    return centring[kept][:, kept] @ np.linalg.inv(np.linalg.cholesky(gram[kept][:, kept])).T, list(aliased)
 
 
 def _columns(terms: Sequence[Term], make: FactorMaker) -> list[Product]:
     model = {frozenset(term) for term in terms}
+    if frozenset() in model:  # A curve in x holds the line in x, so g:x beside it has a reference level.
+        curves = [node for term in terms for node in term if len(term) == 1 and isinstance(node, Call)]
+        model |= {frozenset(operands(curve)) for curve in curves if curve.function in ("ns", "bs", "poly")}
     columns = []
     for term in terms:
         columns += products([make(node, keeps_every_level(node, term, model)) for node in term])
