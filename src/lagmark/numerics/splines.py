@@ -1,11 +1,13 @@
 """B-spline and natural-spline bases. Both continue as straight lines beyond their boundary knots."""
 
+import functools
 import math
 
 import numpy as np
 import scipy  # Its submodules load on first use, and most Cox fits need no spline.
 
 from lagmark.arrays import Floats
+from lagmark.numerics.compiling import kernel
 
 _POOLED = 10
 _DIGITS = 4  # Of the knots' span: enough that no estimate depends on the unit of time.
@@ -31,7 +33,7 @@ def pooled_knots(ordered: Floats, df: int) -> Floats:
 
 def bspline_basis(x: Floats, knots: Floats, degree: int = 3) -> Floats:
     """The basis (len(knots) + degree − 1, *x.shape), which sums to 1. `knots` includes both boundaries."""
-    return _evaluate(_bsplines(knots, degree), x, knots)
+    return _evaluate(_polynomials(tuple(knots.tolist()), degree, False), x, knots)
 
 
 def bspline_integrals(knots: Floats, degree: int = 3) -> Floats:
@@ -42,10 +44,20 @@ def bspline_integrals(knots: Floats, degree: int = 3) -> Floats:
 
 def natural_basis(x: Floats, knots: Floats) -> Floats:
     """The natural cubic basis (len(knots) − 1, *x.shape), without an intercept: it is 0 at the first knot."""
-    cubic = _bsplines(knots, 3)
-    end_curvature = cubic(knots[[0, -1]], nu=2)[:, 1:]
-    straight_ended = np.linalg.qr(end_curvature.T, mode="complete").Q[:, 2:]
-    return _evaluate(scipy.interpolate.BSpline.construct_fast(cubic.t, cubic.c[:, 1:] @ straight_ended, 3), x, knots)
+    return _evaluate(_polynomials(tuple(knots.tolist()), 3, True), x, knots)
+
+
+@functools.lru_cache(maxsize=256)
+def _polynomials(knots: tuple[float, ...], degree: int, natural: bool) -> Floats:
+    """The basis as polynomials (pieces, powers, functions) in x − knot. The first and last piece are the lines."""
+    spline = _bsplines(np.array(knots), degree)
+    starts = np.array([knots[0], *knots])
+    pieces = np.stack([spline(starts, nu=power) / math.factorial(power) for power in range(degree + 1)], axis=1)
+    pieces[[0, -1], 2:] = 0.0
+    if not natural:
+        return pieces
+    end_curvature = spline(starts[[0, -1]], nu=2)[:, 1:]
+    return pieces[..., 1:] @ np.linalg.qr(end_curvature.T, mode="complete").Q[:, 2:]
 
 
 def _bsplines(knots: Floats, degree: int) -> "scipy.interpolate.BSpline":
@@ -53,10 +65,22 @@ def _bsplines(knots: Floats, degree: int) -> "scipy.interpolate.BSpline":
     return scipy.interpolate.BSpline.construct_fast(padded, np.eye(len(knots) + degree - 1), degree)
 
 
-def _evaluate(spline: "scipy.interpolate.BSpline", x: Floats, knots: Floats) -> Floats:
-    inside = np.clip(x, knots[0], knots[-1])
-    values = spline(inside)
-    outside = x != inside
-    if spline.k and outside.any():
-        values[outside] += spline(inside[outside], nu=1) * (x - inside)[outside][:, None]
-    return np.moveaxis(values, -1, 0)
+def _evaluate(pieces: Floats, x: Floats, knots: Floats) -> Floats:
+    values = np.empty((pieces.shape[2], x.size))
+    _horner(pieces, np.array(knots, dtype=float), np.require(x, float, ["C", "W"]).ravel(), values)
+    return values.reshape(len(values), *x.shape)
+
+
+@kernel
+def _horner(pieces: Floats, knots: Floats, x: Floats, values: Floats) -> None:
+    """Several times faster than SciPy's evaluation, which a joint fit would call at every sample and time node."""
+    for row in range(len(x)):
+        piece = 0
+        for knot in knots:
+            piece += x[row] >= knot
+        offset = x[row] - knots[max(piece - 1, 0)]
+        for function in range(len(values)):
+            total = 0.0 * offset
+            for power in range(pieces.shape[1]):
+                total = total * offset + pieces[piece, pieces.shape[1] - 1 - power, function]
+            values[function, row] = total

@@ -94,7 +94,8 @@ class FeatureFit:
 
 def design_effect(model_vcov: Floats, vcov: Floats, tested: Sequence[int]) -> float:
     """The mean ratio of the reported variance to the model's own, over the tested coefficients."""
-    return float(np.linalg.solve(model_vcov[tested][:, tested], vcov[tested][:, tested]).trace()) / len(tested)
+    block = np.ix_(tested, tested)
+    return float(np.linalg.lstsq(model_vcov[block], vcov[block])[0].trace()) / len(tested)
 
 
 class Scanner(Protocol):

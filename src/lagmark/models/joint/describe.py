@@ -78,7 +78,8 @@ def describe_briefly(problem: Problem, solution: Solution) -> Result:
 
 def _tests(problem: Problem, solution: Solution) -> Iterator[ChiSquare]:
     if not problem.design.study.options.ridge:
-        yield ChiSquare("Likelihood ratio, no association", problem.association_chisq(solution), problem.n_associations)
+        chisq = problem.likelihood_ratio(solution, range(problem.n_associations))
+        yield ChiSquare("Likelihood ratio, no association", np.nan if chisq is None else chisq, problem.n_associations)
 
 
 def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int, Effect]]:

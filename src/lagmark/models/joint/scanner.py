@@ -22,7 +22,7 @@ from lagmark.models.joint.specification.study import Study, model_columns, state
 from lagmark.models.joint.specification.trajectory import response_values
 from lagmark.models.joint.wording import conventions
 from lagmark.numerics.cores import allocated_cores
-from lagmark.records.protocols import ROBUST_TESTS, FeatureFit, design_effect
+from lagmark.records.protocols import FeatureFit
 
 _NOTES = {
     "invalid_values": "the transform is undefined or infinite for some samples",
@@ -84,11 +84,11 @@ class JointScanner:
         stated = conventions(self._problems[0].design, self._formulas)
         stated["Markers"] = f"The mixed models are {'; '.join(t.formula.text for t in self._study.trajectories)}."
         stated["Standard deviation"] = f"Effects per standard deviation use that of {SD_OF}."
-        return stated | ({"Standard errors": ROBUST_TESTS} if self._study.robust else {})
+        return stated
 
     @property
     def resolved(self) -> dict[str, Any]:
-        options = asdict(self._options) | {"robust": self._study.robust}
+        options = asdict(self._options) | {"robust": self._study.errors}
         return {"options": options, "markers": [each.formula.text for each in self._study.trajectories]}
 
     @property
@@ -142,8 +142,8 @@ class JointScanner:
         counts: dict[str, Any] = {"n_samples": mixed.n_samples, "n_subjects": design.study.cohort.n_subjects}
         counts["n_events"] = int(np.count_nonzero(design.cause == cause + 1))
         held = [design.slot(cause, index) for index in scanned]
-        gain = _gain(problem, solution, held) if solution.converged else None
-        if gain is None:
+        chisq = problem.likelihood_ratio(solution, held) if solution.converged else None
+        if chisq is None:
             return FeatureFit("not_converged", "the fit or its quadrature did not settle", **counts)
         tested, unit = [side.layout.size + slot for slot in held], design.scales[first] * mixed.marker.scale
         return FeatureFit(
@@ -152,7 +152,7 @@ class JointScanner:
             float(solution.theta[tested[0]] / unit),
             float(np.sqrt(solution.vcov[tested[0], tested[0]]) / unit),
             float(link_deviations(design, side, solution.theta)[first]),
-            gain / design_effect(solution.model_vcov, solution.vcov, tested),
+            chisq,
             len(scanned),
             **counts,
         )
@@ -160,14 +160,6 @@ class JointScanner:
     def _is_scanned(self, association: int) -> bool:
         link = self._problems[0].design.associations[association].link
         return link is not None and uses_feature((link,))
-
-
-def _gain(problem: Problem, solution: Solution, held: list[int]) -> float | None:
-    """The likelihood ratio against these associations at 0; None if that fit does not converge."""
-    if len(held) == problem.n_associations:
-        return problem.association_chisq(solution)
-    without = problem.solve(solution.side, solution.theta, held=held)
-    return max(0.0, 2 * (solution.loglik - without.loglik)) if without.converged else None
 
 
 def _refused(fault: UnfitError) -> FeatureFit:

@@ -8,10 +8,18 @@ from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.study import Study
+from lagmark.records.protocols import ROBUST_TESTS
 
 _EARLY = {
     "carry": "Until a full lag has passed, a link reads the trajectory at the origin (carry rule).",
     "zero": "Until a full lag has passed, the term is 0; it is active from origin + lag on (zero rule).",
+}
+_ERRORS = {
+    "model": "Standard errors come from the observed information.",
+    "sandwich": ROBUST_TESTS,
+    "larger": "Standard errors come from the observed information. An association's is widened where the sandwich "
+    "estimate, by subject, is larger, and its likelihood ratio is divided by that ratio of variances. The test "
+    "therefore does not rest on normal markers.",
 }
 
 
@@ -31,9 +39,7 @@ def conventions(design: Design, formulas: Sequence[HazardFormula]) -> dict[str, 
         "Lag": f"The lag is {first_few(stated, 8)}.",
         "Early rule": _early_rules(links),
         "Baseline hazard": _baseline(design),
-        "Standard errors": "Standard errors are robust (sandwich), by subject."
-        if study.robust
-        else "Standard errors come from the observed information.",
+        "Standard errors": _ERRORS[study.errors],
     }
     if study.cohort.delayed_entry:
         found["Delayed entry"] = "The likelihood is conditional on entry: the markers' models describe those who enter."

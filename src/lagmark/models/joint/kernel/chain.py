@@ -1,5 +1,7 @@
 """The chain rule: from the Gaussian's vectors and the event's local derivatives to the score and Hessian in θ."""
 
+from numba import uintp
+
 from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.kernel.algebra import clear, dot
 from lagmark.models.joint.kernel.event import local_index
@@ -108,19 +110,20 @@ def add_event_hessian(program: Program, integral: Integral, work: Chain, hessian
     jacobian, pulled, local = as_lanes(work.jacobian), as_lanes(work.pulled), as_lanes(integral.second)
     start, reach = program.reach_start, program.reach
     for p in range(len(jacobian)):
-        if start[p] == start[p + 1]:
+        first, last = uintp(start[p]), uintp(start[p + 1])
+        if first == last:
             continue
-        for i in range(len(pulled)):
+        for i in range(len(local)):
             total = spread(0.0)
-            for entry in range(start[p], start[p + 1]):
-                total += jacobian[p, reach[entry]] * local[i, reach[entry]]
-            pulled[i] = total
+            for entry in range(first, last):
+                total += jacobian[p, uintp(reach[entry])] * local[uintp(reach[entry]), i]
+            pulled[i, p] = total
         # Later parameters mostly move one local parameter each, which makes them the cheaper side.
-        for other in range(p, len(jacobian)):
-            total = hessian[other, p]
-            for entry in range(start[other], start[other + 1]):
-                total += jacobian[other, reach[entry]] * pulled[reach[entry]]
-            hessian[other, p] = total
+        for earlier in range(p + 1):
+            total = hessian[p, earlier]
+            for entry in range(first, last):
+                total += jacobian[p, uintp(reach[entry])] * pulled[uintp(reach[entry]), earlier]
+            hessian[p, earlier] = total
 
 
 @lean_piece

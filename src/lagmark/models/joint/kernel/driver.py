@@ -22,21 +22,21 @@ def accumulate(
 ) -> None:
     """Add the blocks range(*blocks) to `totals`. An empty lane, with no samples and no follow-up, adds nothing."""
     gaussian, nodes, integral, work = scratch
-    multipliers, at_event = as_lanes(timeline.multipliers), as_lanes(timeline.event)
+    multipliers = as_lanes(timeline.multipliers)
     rows, counts = as_lanes(measurements.rows), as_lanes(measurements.counts)
     score, hessian = as_lanes(work.score), as_lanes(totals.hessian)
     for block in range(blocks[0], blocks[1], blocks[2]):
         conditioning.lay_out_vectors(theta, program, rows[block], multipliers, block, gaussian)
         loglik = conditioning.condition_on_samples(program.n_factors, gaussian)
-        if len(at_event):
+        if len(timeline.event):
             conditioning.locate_hazard(theta, program, multipliers, block, gaussian)
             conditioning.spread_hazard(program.n_factors, gaussian)
-            count = event.gather_nodes(timeline, block, nodes)
-            event.linearise(at_event, block, count, gaussian, nodes)
-            height = event.find_mode(count, nodes, integral)
+            at = event.gather_nodes(timeline, block, nodes)
+            event.linearise(at, gaussian, nodes)
+            height = event.find_mode(at.size, nodes, integral)
             volume = event.orient_rule(integral)
-            total = event.integrate(rule, height, at_event, block, count, nodes, integral)
-            as_lanes(totals.expected)[block] = event.add_hazard_curvature(count, nodes, integral) / total
+            total = event.integrate(rule, height, at, nodes, integral)
+            event.add_hazard_curvature(at, nodes, integral)
             event.finish_local_derivatives(total, integral)
             loglik += height + math.log(total * volume)
 

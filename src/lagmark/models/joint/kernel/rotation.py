@@ -2,13 +2,16 @@
 
 import math
 
+import numpy as np
+from numba import uintp
+
 from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.kernel.tables import Measurements
-from lagmark.numerics.compiling import lean_kernel
+from lagmark.numerics.compiling import kernel
 from lagmark.numerics.lanes import WIDTH
 
 
-@lean_kernel
+@kernel
 def rotate_samples(
     design: Floats,
     response: Floats,
@@ -26,8 +29,10 @@ def rotate_samples(
     """
     marker, first, q = place
     width = design.shape[1] + 1
+    kept = np.empty((q, width))
     for unit in range(len(subjects)):
-        block, lane = unit // WIDTH, unit % WIDTH
+        block, lane, count = unit // WIDTH, unit % WIDTH, 0
+        kept.fill(0.0)
         for sample in range(sample_start[subjects[unit]], sample_start[subjects[unit] + 1]):
             if math.isnan(response[sample]):
                 continue
@@ -36,13 +41,14 @@ def rotate_samples(
                 work[k] = design[sample, k]
             work[width - 1] = response[sample]
             for i in range(q):
-                pivot = out.rows[block, first + i, i, lane]
-                square = pivot * pivot + work[i] * work[i]
+                square = kept[i, i] * kept[i, i] + work[i] * work[i]
                 if square > 0.0:
                     scale = 1.0 / math.sqrt(square)
-                    cosine, sine = pivot * scale, work[i] * scale
-                    for k in range(i, width):
-                        kept = out.rows[block, first + i, k, lane]
-                        out.rows[block, first + i, k, lane] = cosine * kept + sine * work[k]
-                        work[k] = cosine * work[k] - sine * kept
-            out.counts[block, marker, lane] += 1.0
+                    cosine, sine = kept[i, i] * scale, work[i] * scale
+                    for k in range(uintp(i), uintp(width)):
+                        kept[i, k], work[k] = cosine * kept[i, k] + sine * work[k], cosine * work[k] - sine * kept[i, k]
+            count += 1
+        for i in range(q):
+            for k in range(width):
+                out.rows[block, first + i, k, lane] = kept[i, k]
+        out.counts[block, marker, lane] = count

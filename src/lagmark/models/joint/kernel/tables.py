@@ -4,12 +4,14 @@ Sizes: q random effects; K columns of their factor L; F functions of time in the
 R carry random effects; r = min(R, K) dimensions of integration; P parameters.
 """
 
+import math
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.numerics.lanes import lane_zeros
+from lagmark.numerics.lanes import WIDTH, lane_zeros
 
 
 class Program(NamedTuple):
@@ -45,13 +47,15 @@ class Measurements(NamedTuple):
 class Timeline(NamedTuple):
     """Time nodes. Whole panels are shared by all who outlive them; the remaining nodes are each subject's own."""
 
-    shared: Floats  # (nodes, F)
-    shared_weights: Floats
+    cause: Ints  # (F,): whose log hazard each function of time is in
+    shared: Floats  # (F, nodes)
+    shared_support: Ints  # (F, 2): the range of shared nodes outside which a function is 0
+    shared_weights: Floats  # (causes, nodes)
     n_shared: Floats  # (blocks, W): how many shared nodes count for each subject
     most_shared: Ints  # (blocks,)
     own_start: Ints  # (blocks + 1,)
     own: Floats  # (F, nodes, W)
-    own_weights: Floats  # (nodes, W)
+    own_weights: Floats  # (causes, nodes, W)
     event: Floats  # (F, blocks, W): the time functions at the event, or 0
     multipliers: Floats  # (multipliers, blocks, W)
 
@@ -67,7 +71,6 @@ class Totals(NamedTuple):
     """What the kernel returns. Arrays by subject that have no blocks are not filled."""
 
     loglik: Floats  # (blocks, W)
-    expected: Floats  # (blocks, W): the posterior mean of the cumulative hazard
     scores: Floats  # (blocks, P, W)
     posterior: Floats  # (blocks, K + 1, K, W): the covariance of ξ, then its mean
     score: Floats  # (P, W)
@@ -87,15 +90,15 @@ class Gaussian(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """Scratch for one block's time nodes, with only the time functions that are not 0 at each."""
+    """Scratch for one block's time nodes: the shared ones, and then its own."""
 
-    start: Ints
-    column: Ints
-    value: Floats
-    weight: Floats
-    log_hazard: Floats  # (nodes + 1, 1 + r, W): coefficients of (1, u); the last row is the event's
-    mass: Floats  # (nodes, W): each node's share of the cumulative hazard at the current u
-    moments: Floats  # (nodes, pairs, W): posterior means of mass × products of (1, u)
+    support: Ints  # (F, 4): the range of shared nodes, and of own nodes, outside which a function is 0
+    weight: Floats  # (causes, nodes, W)
+    log_hazard: Floats  # (causes, 1 + r, nodes, W): coefficients of (1, u)
+    at_event: Floats  # (1 + r, W): the same at the event
+    mass: Floats  # (causes, nodes, W): each node's share of the cumulative hazard at the current u
+    moments: Floats  # (causes, pairs, nodes, W): posterior means of mass × products of (1, u)
+    product: Floats  # (nodes, W)
 
 
 class Integral(NamedTuple):
@@ -107,7 +110,6 @@ class Integral(NamedTuple):
     root: Floats
     axes: Floats
     point: Floats  # (1 + r, W): (1, u)
-    slope: Floats  # (F, W)
     local: Floats
     score: Floats
     second: Floats  # E[score score' + Hessian], and in the end the local Hessian
@@ -124,7 +126,7 @@ class Chain(NamedTuple):
     event_gram: Floats
     shift: Floats  # (coupled, q, W): x of each parameter, whitened
     jacobian: Floats  # (P, locals, W)
-    pulled: Floats
+    pulled: Floats  # (locals, P, W): the local Hessian times the Jacobian
     score: Floats
 
 
@@ -135,25 +137,30 @@ class Scratch(NamedTuple):
     chain: Chain
 
 
-def allocate_scratch(program: Program, timeline: Timeline) -> Scratch:
+def allocate_scratch(program: Program, timeline: Timeline, nodes: int) -> Scratch:
+    """For blocks with up to so many time nodes."""
     q, factors, vectors, random = program.n_effects, program.n_factors, program.n_vectors, program.n_random
     r, functions, parameters = min(random, factors), len(timeline.event), len(program.reach_start) - 1
     directions = vectors + int(program.markers[:, 3].sum()) + 1
-    nodes = len(timeline.shared) + int(np.diff(timeline.own_start).max(initial=0))
+    causes = len(timeline.shared_weights)
     local, pairs = functions + random * r, (r + 1) * (r + 2) // 2
     gaussian = (directions, q), (directions, random), (q, q), (random, q), (functions,), (r, factors + q), (random, r)
-    at_nodes = (nodes * functions,), (nodes,), (nodes + 1, r + 1), (nodes,), (nodes, pairs)
+    at_nodes = (causes, nodes), (causes, r + 1, nodes), (r + 1,), (causes, nodes), (causes, pairs, nodes), (nodes,)
     adaptive = (r,), (r,), (r, r), (r, r), (r, r), (r + 1,)
-    integral = *adaptive, (functions,), (local,), (local,), (local, local), (random, random)
+    integral = *adaptive, (local,), (local,), (local, local), (random, random)
     by_vector = (directions,), (directions,), (vectors, random), (vectors, vectors), (vectors, vectors)
-    chain = *by_vector, (program.n_coupled, q), (parameters, local), (local,), (parameters,)
+    chain = *by_vector, (program.n_coupled, q), (parameters, local), (local, parameters), (parameters,)
     return Scratch(
         Gaussian(*_carve(gaussian)),
-        Nodes(np.zeros(nodes + 1, np.int64), np.zeros(nodes * functions, np.int64), *_carve(at_nodes)),
+        Nodes(np.zeros((functions, 4), np.int64), *_carve(at_nodes)),
         Integral(*_carve(integral)),
         Chain(*_carve(chain)),
     )
 
 
 def _carve(shapes: tuple[tuple[int, ...], ...]) -> list[Floats]:
-    return [lane_zeros(*shape) for shape in shapes]
+    ends = list(accumulate(map(math.prod, shapes), initial=0))
+    memory = lane_zeros(ends[-1])
+    return [
+        memory[first:last].reshape(*shape, WIDTH) for shape, (first, last) in zip(shapes, pairwise(ends), strict=True)
+    ]

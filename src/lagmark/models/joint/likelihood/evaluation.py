@@ -1,8 +1,7 @@
 """Runs the kernel over a model's parts, on threads where that pays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.kernel.driver import accumulate
 from lagmark.models.joint.kernel.tables import Measurements, Program, Rule, Scratch, Timeline, Totals, allocate_scratch
 from lagmark.models.joint.likelihood.layout import Layout
-from lagmark.models.joint.likelihood.program import compile_program
+from lagmark.models.joint.likelihood.program import mixed_program
 from lagmark.models.joint.likelihood.resolution import rule_at
 from lagmark.models.joint.likelihood.schedule import Schedule
 from lagmark.models.joint.likelihood.timeline import Part, no_timeline
@@ -19,51 +18,74 @@ from lagmark.numerics.lanes import WIDTH, lane_zeros
 from lagmark.numerics.newton import Point
 
 _WORK_FOR_A_THREAD = 300_000  # blocks × quadrature points × parameters: about a millisecond
+_MOST_KEPT_SCORES = 1 << 23  # Beyond 64 MB, subjects' scores are computed again when they are wanted.
+_NOTHING = lane_zeros(0, 0)
+_NODES_STEP = 16
+_ONES = np.ones(WIDTH)
 
 
 class ByUnit(NamedTuple):
-    """For each unit of one part: the log-likelihood, the posterior mean of the cumulative hazard, the scores
-    (units, slots), and the posterior mean (units, K) and covariance (units, K, K) of ξ."""
+    """For each unit of one part: the log-likelihood, the scores (units, slots), and the posterior mean (units, K)
+    and covariance (units, K, K) of ξ."""
 
     part: Part
     slots: Ints
     loglik: Floats
-    expected: Floats
     scores: Floats
     mean: Floats
     covariance: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    """One thread's share of one part, with its own scratch."""
+class _Task(NamedTuple):
+    """One part at one level. `loglik` and `scores` are by subject, from the latest pass."""
 
     part: Part
     slots: Ints
     program: Program
     measurements: Measurements
     timeline: Timeline
-    blocks: tuple[int, int, int]
-    scratch: Scratch
-    totals: Totals
+    loglik: Floats
+    scores: Floats
 
     def rule(self, level: int | None) -> Rule:
         return rule_at(level, min(self.program.n_random, self.program.n_factors))
 
-    def run(self, theta: Floats, level: int | None, totals: Totals) -> None:
-        totals.score.fill(0.0)
-        totals.hessian.fill(0.0)
-        rule = self.rule(level)
-        accumulate(
-            theta[self.slots], self.program, self.measurements, self.timeline, rule, self.blocks, self.scratch, totals
-        )
+
+class _Workspace:
+    """One thread's scratch. Parts of like shape share it, so that memory does not grow with the strata."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[int, ...], tuple[Scratch, Floats, Floats]] = {}
+
+    def run(
+        self,
+        task: _Task,
+        theta: Floats,
+        level: int | None,
+        blocks: tuple[int, int, int],
+        posterior: Floats | None = None,
+    ) -> Totals:
+        """With `posterior` to fill, the Hessian is left out."""
+        timeline, size = task.timeline, len(task.slots)
+        nodes = timeline.shared.shape[1] + int(np.diff(timeline.own_start).max(initial=0))
+        key = id(task.program), -(-nodes // _NODES_STEP) * _NODES_STEP + 1
+        if key not in self._made:
+            self._made[key] = allocate_scratch(task.program, timeline, key[1]), lane_zeros(size), lane_zeros(size, size)
+        scratch, score, hessian = self._made[key]
+        score.fill(0.0)
+        hessian.fill(0.0)
+        wanted = (lane_zeros(0, 0, 0), score, hessian) if posterior is None else (posterior, score, _NOTHING)
+        totals = Totals(task.loglik, task.scores, *wanted)
+        rule = task.rule(level)
+        accumulate(theta[task.slots], task.program, task.measurements, timeline, rule, blocks, scratch, totals)
+        return totals
 
 
 class Likelihood:
     """The likelihood of the standardised markers, the events, or both. One thread at a time may call it.
 
     `remainders` are each marker's cross-products of the (X, y) that its random effects cannot reach. That plain
-    regression has no bearing on a subject's trajectory or hazard, and `by_unit` leaves it out.
+    regression has no bearing on a subject's trajectory or hazard, and what is given by unit leaves it out.
     """
 
     def __init__(
@@ -74,77 +96,84 @@ class Likelihood:
         schedule: Schedule | None = None,
         threads: int = 1,
         remainders: Sequence[Floats] = (),
+        keeps_scores: bool = False,
     ) -> None:
         self.layout, self._schedule, self._threads = layout, schedule, threads
         self._parts, self._measurements, self._remainders = parts, measurements, remainders
         self.size = layout.size + (schedule.design.size if schedule else 0)
         count = schedule.design.n_causes * len(schedule.design.associations) if schedule else 0
         self._associations = slice(layout.size, layout.size + count)
-        self._jobs: dict[int, list[_Job]] = {}
+        self._keeps_scores = keeps_scores and sum(len(part.subject) for part in parts) * self.size <= _MOST_KEPT_SCORES
+        self._tasks: dict[int, list[_Task]] = {}
+        self._workspaces = [_Workspace() for _ in range(threads)]
+        self.latest = Point(np.zeros(0), np.nan, np.zeros(0), np.zeros(0)), -1  # the last pass, and its level
         self.passes = 0
 
     def __call__(self, theta: Floats, level: int = 0) -> Point:
-        jobs, rule = self._jobs_at(level), level if theta[self._associations].any() else None
+        tasks, rule = self._tasks_at(level), level if theta[self._associations].any() else None
         self.passes += 1
-        if len(jobs) > len(self._parts):
-            with ThreadPoolExecutor(self._threads) as pool:
-                list(pool.map(lambda job: job.run(theta, rule, job.totals), jobs))
-        else:
-            for job in jobs:
-                job.run(theta, rule, job.totals)
-        loglik, score, lower = 0.0, np.zeros(self.size), np.zeros((self.size, self.size))
-        with np.errstate(all="ignore"):  # A trial step may overflow; the search then backs off.
-            for job in jobs:
-                loglik += float(job.totals.loglik.sum())
-                score[job.slots] += job.totals.score.sum(axis=1)
-                lower[job.slots[:, None], job.slots] -= job.totals.hessian.sum(axis=2)
+        size, points = len(tasks[0].slots), len(tasks[0].rule(level).weights)
+        work = sum(part.n_blocks for part in self._parts) * (points * size + size**2) * 8
+        shares = max(1, min(self._threads, work // _WORK_FOR_A_THREAD))
+
+        def one_share(share: int) -> tuple[Floats, Floats]:
+            score, lower = np.zeros(self.size), np.zeros((self.size, self.size))
+            with np.errstate(all="ignore"):  # A trial step may overflow; the search then backs off.
+                for index, task in enumerate(tasks):
+                    if (first := (share + index) % shares) < task.part.n_blocks:
+                        totals = self._workspaces[share].run(task, theta, rule, (first, task.part.n_blocks, shares))
+                        score[task.slots] += totals.score @ _ONES
+                        lower[task.slots[:, None], task.slots] -= totals.hessian @ _ONES
+            return score, lower
+
+        with np.errstate(all="ignore"):
+            if shares == 1:
+                score, lower = one_share(0)
+            else:
+                with ThreadPoolExecutor(shares) as pool:
+                    score, lower = (
+                        np.sum(each, axis=0) for each in zip(*pool.map(one_share, range(shares)), strict=True)
+                    )
+            loglik = sum(float(task.loglik.sum()) for task in tasks)
             for marker, products in enumerate(self._remainders):
                 loglik += _add_regression(theta, self.layout, marker, products, score, lower)
-            return Point(theta, loglik, score, lower + lower.T - np.diag(lower.diagonal()))
+            self.latest = Point(theta, loglik, score, lower + lower.T - np.diag(lower.diagonal())), level
+        return self.latest[0]
 
     def n_points(self, level: int) -> int:
         """The size of the rule for a subject's follow-up."""
-        return len(next(iter(self._jobs.values()))[0].rule(level).weights)
+        return len(next(iter(self._tasks.values()))[0].rule(level).weights)
 
-    def by_unit(self, theta: Floats, level: int) -> list[ByUnit]:
-        found = []
-        for index, part in enumerate(self._parts):
-            job, factors = self._job(index, level, 0, 1), self.layout.n_factors
-            totals = job.totals._replace(
-                scores=lane_zeros(part.n_blocks, len(job.slots)),
-                posterior=lane_zeros(part.n_blocks, factors + 1, factors),
-                hessian=lane_zeros(0, 0),
-            )
-            job.run(theta, level, totals)
-            loglik, expected, scores, posterior = (_by_unit(lanes, part) for lanes in totals[:4])
-            found.append(ByUnit(part, job.slots, loglik, expected, scores, posterior[:, -1], posterior[:, :-1]))
-        return found
+    def by_unit(self, theta: Floats, level: int) -> Iterator[ByUnit]:
+        factors = self.layout.n_factors
+        for task in self._tasks_at(level):
+            part = task.part
+            task = task._replace(scores=lane_zeros(part.n_blocks, len(task.slots)))
+            posterior = lane_zeros(part.n_blocks, factors + 1, factors)
+            totals = self._workspaces[0].run(task, theta, level, (0, part.n_blocks, 1), posterior)
+            loglik, scores, posterior = (by_subject(lanes, part) for lanes in totals[:3])
+            yield ByUnit(part, task.slots, loglik.copy(), scores, posterior[:, -1], posterior[:, :-1])
 
-    def _jobs_at(self, level: int) -> list[_Job]:
-        if level not in self._jobs:
-            self._jobs = {level: []}
-            for index, part in enumerate(self._parts):
-                first = self._job(index, level, 0, 1)
-                points = len(first.rule(level).weights)
-                work = part.n_blocks * (points * len(first.slots) + len(first.slots) ** 2) * 8
-                shares = max(1, min(self._threads, work // _WORK_FOR_A_THREAD, part.n_blocks))
-                self._jobs[level] += (
-                    [first] if shares == 1 else [self._job(index, level, k, shares) for k in range(shares)]
-                )
-        return self._jobs[level]
+    def scores_along(self, theta: Floats, level: int, directions: Floats) -> Iterator[Floats]:
+        """For each part, the units' scores times `directions` (parameters, k)."""
+        if self._keeps_scores and level == self.latest[1] and np.array_equal(theta, self.latest[0].theta):
+            return (by_subject(directions[each.slots].T @ each.scores, each.part) for each in self._tasks[level])
+        return (units.scores @ directions[units.slots] for units in self.by_unit(theta, level))
 
-    def _job(self, index: int, level: int, share: int, shares: int) -> _Job:
+    def _tasks_at(self, level: int) -> list[_Task]:
+        if level not in self._tasks:
+            self._tasks = {level: [self._task(index, level) for index in range(len(self._parts))]}
+        return self._tasks[level]
+
+    def _task(self, index: int, level: int) -> _Task:
         part, layout, schedule = self._parts[index], self.layout, self._schedule
         if schedule is None:
-            slots, program, timeline = np.arange(layout.size), compile_program(layout), no_timeline(part)
+            slots, program, timeline = np.arange(layout.size), mixed_program(layout), no_timeline(part)
         else:
             slots, program = schedule.slots(layout, part), schedule.program(layout, part)
             timeline = schedule.timelines(level)[index]
-        size = len(slots)
-        shapes = (part.n_blocks,), (part.n_blocks,), (0, 0), (0, 0, 0), (size,), (size, size)
-        totals, scratch = Totals(*(lane_zeros(*shape) for shape in shapes)), allocate_scratch(program, timeline)
-        blocks = share, part.n_blocks, shares
-        return _Job(part, slots, program, self._measurements[index], timeline, blocks, scratch, totals)
+        scores = lane_zeros(part.n_blocks, len(slots)) if self._keeps_scores else _NOTHING
+        return _Task(part, slots, program, self._measurements[index], timeline, lane_zeros(part.n_blocks), scores)
 
 
 def _add_regression(
@@ -163,6 +192,6 @@ def _add_regression(
     return -squares / 2
 
 
-def _by_unit(lanes: Floats, part: Part) -> Floats:
+def by_subject(lanes: Floats, part: Part) -> Floats:
     """(blocks, ..., W) to (units, ...)."""
     return np.moveaxis(lanes, -1, 1).reshape(part.n_blocks * WIDTH, *lanes.shape[1:-1])[: len(part.subject)]

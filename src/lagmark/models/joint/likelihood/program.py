@@ -1,5 +1,6 @@
 """Compiles a model to the lists of entries by which the kernel applies θ."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -112,7 +113,9 @@ def compile_program(layout: Layout, entries: Entries | None = None, n_baseline: 
             )
     means = [(e.function, layout.size + e.slot, e.partner, e.multiplier) for e in (*linear, *coupled)]
     loadings, loading_weights, directions = _loadings(layout, random)
-    reach = _reach(means, n_parameters, layout.size + n_associations, n_random, min(n_random, layout.n_factors))
+    reach = _reach(
+        means, (layout.n_betas, layout.size + n_associations, n_parameters), n_random, min(n_random, layout.n_factors)
+    )
     return Program(
         markers=_table([_marker_row(layout, marker) for marker in range(len(layout.sizes))], 5),
         factor=_table([(layout.n_betas + index, *entry) for index, entry in enumerate(layout.entries)], 3),
@@ -129,6 +132,11 @@ def compile_program(layout: Layout, entries: Entries | None = None, n_baseline: 
         n_random=n_random,
         n_coupled=layout.size + n_associations,
     )
+
+
+@functools.lru_cache(maxsize=64)
+def mixed_program(layout: Layout) -> Program:
+    return compile_program(layout)
 
 
 def _table(rows: Sequence[tuple[int, ...]], width: int) -> Ints:
@@ -169,10 +177,10 @@ def _atoms(layout: Layout, directions: dict[tuple[int, int], int]) -> Iterator[t
         yield alpha, vector, column
 
 
-def _reach(
-    means: Sequence[tuple[int, ...]], n_parameters: int, n_coupled: int, n_random: int, r: int
-) -> list[list[int]]:
-    reach = [set(range(n_random * (1 + r) if slot < n_coupled else 0)) for slot in range(n_parameters)]
+def _reach(means: Sequence[tuple[int, ...]], ends: tuple[int, int, int], n_random: int, r: int) -> list[list[int]]:
+    """`ends` are those of the βs, which move m but not C; of the other coupled parameters; and of all."""
+    random = range(n_random * (1 + r))
+    reach = [set(random[:: 1 + r] if slot < ends[0] else random if slot < ends[1] else ()) for slot in range(ends[2])]
     for function, slot, partner, _ in means:
         for moving in (slot, partner) if partner >= 0 else (slot,):
             reach[moving].add(function + min(function, n_random) * r)

@@ -12,7 +12,8 @@ from lagmark.numerics.quadrature import normal_rule
 class Resolution(NamedTuple):
     """For time: `points` a panel, at least `panels` of them, and `graded` more towards a singularity at the origin.
 
-    For the random effects: points by axis, `low` in up to two dimensions and `high` in more.
+    For the random effects: points by axis, `low` in up to two dimensions and `high` in more. Without
+    `gentle_kinks`, panels are not cut at the knots of a marker's mean, where only its third derivative jumps.
     """
 
     points: int
@@ -20,11 +21,12 @@ class Resolution(NamedTuple):
     graded: int
     low: tuple[int, ...]
     high: tuple[int, ...]
+    gentle_kinks: bool = True
 
 
 LADDER = (
-    Resolution(3, 6, 4, (4, 2), (4, 2)),
-    Resolution(4, 6, 6, (6, 3), (6, 3, 2)),
+    Resolution(3, 6, 4, (4, 2), (4, 2), gentle_kinks=False),
+    Resolution(4, 6, 6, (6, 3), (6, 3, 2), gentle_kinks=False),
     Resolution(5, 7, 9, (9, 5), (9, 4, 3)),
     Resolution(6, 9, 12, (14, 8), (13, 6, 4, 3)),
     Resolution(7, 12, 15, (23, 13), (19, 9, 5, 3, 3)),

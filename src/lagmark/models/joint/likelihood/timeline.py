@@ -42,13 +42,18 @@ def no_timeline(part: Part) -> Timeline:
     """For the mixed model alone."""
     blocks, none = part.n_blocks, np.zeros(0, dtype=np.int64)
     empty = lane_zeros(0, blocks)
-    return Timeline(np.zeros((0, 0)), np.zeros(0), lane_zeros(0), none, none, empty, lane_zeros(0), empty, empty)
+    shared, support = np.zeros((0, 0)), np.zeros((0, 2), dtype=np.int64)
+    return Timeline(none, shared, support, shared, lane_zeros(0), none, none, empty, empty, empty, empty)
 
 
 def panel_edges(design: Design, stratum: int, resolution: Resolution) -> Floats:
     """Cuts at every knot and kink, with long panels split and short ones added towards a singularity."""
     study, baselines = design.study, design.baselines[stratum]
-    cuts: list[ArrayLike] = [design.kinks(), [study.start, study.end], *(baseline.knots for baseline in baselines)]
+    cuts: list[ArrayLike] = [
+        design.kinks(resolution.gentle_kinks),
+        [study.start, study.end],
+        *(baseline.knots for baseline in baselines),
+    ]
     if (zero := singularity(design)) is not None:
         cuts.append(zero + (study.end - zero) / 3.0 ** np.arange(1, resolution.graded + 1))
     edges = np.unique(np.clip(np.concatenate(cuts), study.start, study.end))
@@ -84,32 +89,33 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
 
     shared, own = slice(0, shared_time.size), slice(shared_time.size, len(weight))
     causes, n_functions = design.n_causes, entries.n_functions + len(design.baseline_slots(part.stratum))
-    shared_values, shared_weights = np.zeros((shared.stop, causes, n_functions)), np.zeros((shared.stop, causes))
-    own_rows = own_time.size // WIDTH
-    own_values, own_weights = lane_zeros(n_functions, own_rows, causes), lane_zeros(own_rows, causes)
-    at_event = np.zeros((n_functions, len(part.end)))
+    shared_values, shared_weights = np.zeros((n_functions, shared.stop)), np.zeros((causes, shared.stop))
+    own_values, own_weights = (lane_zeros(count, own_time.size // WIDTH) for count in (n_functions, causes))
+    at_event, cause_of = lane_zeros(n_functions, part.n_blocks), np.zeros(n_functions, dtype=np.int64)
     terms, first_baseline = entries.basis(time, subject), entries.n_functions
     for cause, baseline in enumerate(design.baselines[part.stratum]):
-        basis = baseline.basis(time)
         live = weight * design.live(part.stratum, cause, time[: len(weight)], subject[: len(weight)])
-        shared_weights[:, cause], own_weights[:, cause] = live[shared], live[own].reshape(-1, WIDTH)
+        shared_weights[cause], own_weights[cause] = live[shared], live[own].reshape(-1, WIDTH)
         functions = [entries.function(cause, kept) for kept in range(len(terms))]
         functions += range(first_baseline, first_baseline := first_baseline + baseline.size)
-        for function, values in zip(functions, (*terms, *basis), strict=True):
-            shared_values[:, cause, function] = values[shared]
-            own_values[function, :, cause] = values[own].reshape(-1, WIDTH)
-            at_event[function, events] = values[own.stop :] * (part.cause[events] == cause + 1)
+        cause_of[functions], of_cause = cause, part.cause[events] == cause + 1
+        for function, values in zip(functions, (*terms, *baseline.basis(time)), strict=True):
+            shared_values[function], own_values[function] = values[shared], values[own].reshape(-1, WIDTH)
+            at_event[function].ravel()[events] = values[own.stop :] * of_cause
 
-    n_shared = part.in_lanes(n_whole * points * causes)
+    n_shared, reached = part.in_lanes(n_whole * points), shared_values != 0
+    before, after = (np.count_nonzero(each.cumsum(axis=1) == 0, axis=1) for each in (reached, reached[:, ::-1]))
     return Timeline(
-        shared=shared_values.reshape(-1, n_functions),
-        shared_weights=shared_weights.ravel(),
+        cause=cause_of,
+        shared=shared_values,
+        shared_support=np.column_stack([before, shared.stop - after]).astype(np.int64),
+        shared_weights=shared_weights,
         n_shared=n_shared,
         most_shared=n_shared.max(axis=1).astype(np.int64),
-        own_start=first_row * points * causes,
-        own=own_values.reshape(n_functions, -1, WIDTH),
-        own_weights=own_weights.reshape(-1, WIDTH),
-        event=part.in_lanes(at_event),
+        own_start=first_row * points,
+        own=own_values,
+        own_weights=own_weights,
+        event=at_event,
         multipliers=part.in_lanes(multipliers[:, part.subject]),
     )
 

@@ -37,10 +37,10 @@ class Climb:
     n_points: Callable[[int], int]
     associations: Associations
 
-    def checked(self, start: Floats, n_subjects: int) -> Summit:
-        """Maximise under the coarsest rule, then under finer ones until one confirms the last."""
+    def checked(self, start: Point, n_subjects: int) -> Summit:
+        """Maximise under the coarsest rule, which gave `start`, then under finer ones until one confirms the last."""
         loglik_agreement = _LOGLIK_AGREEMENT * max(1.0, n_subjects / 1000)
-        found, level, spare = self._maximise(self.likelihood(start, 0), 0, _APPROACH), 0, _SPARE_ROUNDS
+        found, level, spare = self._maximise(start, 0, _APPROACH), 0, _SPARE_ROUNDS
         while level < TOP_LEVEL:
             if not found.converged and self.n_points(level + 1) > _COSTLY_RULE:
                 break

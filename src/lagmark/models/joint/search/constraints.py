@@ -29,10 +29,11 @@ class Constraints:
         return self.fixed + self.embedding @ values
 
     def restrict(self, likelihood: Callable[[Floats], Point]) -> Callable[[Floats], Point]:
-        def restricted(values: Floats) -> Point:
-            point, embedding = likelihood(self.full(values)), self.embedding
-            if not point.finite:
-                return Point(values, -np.inf, point.score[self.free], point.information[self.free][:, self.free])
-            return Point(values, point.loglik, point.score @ embedding, embedding.T @ point.information @ embedding)
+        return lambda values: self.restricted(values, likelihood(self.full(values)))
 
-        return restricted
+    def restricted(self, values: Floats, point: Point) -> Point:
+        """The point at `full(values)`, in the free parameters."""
+        if not point.finite:
+            return Point(values, -np.inf, point.score[self.free], point.information[self.free][:, self.free])
+        embedding = self.embedding
+        return Point(values, point.loglik, point.score @ embedding, embedding.T @ point.information @ embedding)

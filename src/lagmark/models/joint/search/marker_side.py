@@ -9,7 +9,7 @@ from lagmark.arrays import Floats
 from lagmark.models.joint.kernel.tables import Measurements
 from lagmark.models.joint.likelihood.evaluation import Likelihood
 from lagmark.models.joint.likelihood.layout import Layout
-from lagmark.models.joint.likelihood.measurements import Marker, measure, refuse_repeats, remainder_rows
+from lagmark.models.joint.likelihood.measurements import Marker, measure, refuse_repeats
 from lagmark.models.joint.likelihood.schedule import Schedule
 from lagmark.models.joint.likelihood.timeline import Part
 from lagmark.models.joint.search.covariance import starting_markers
@@ -47,26 +47,13 @@ class MarkerSide:
         """What standardising the markers adds to the log-likelihood."""
         return float(sum(each.n_samples * np.log(each.marker.scale) for each in self.mixed))
 
-    def likelihood(self, schedule: Schedule | None) -> Likelihood:
+    def likelihood(self, schedule: Schedule | None, keeps_scores: bool = False) -> Likelihood:
         """With the hazard that the schedule holds, or alone."""
-        parts = schedule.parts if schedule else self.parts
         remainders = [each.remainder for each in self.mixed]
-        return Likelihood(self.layout, parts, self.measurements, schedule, self.threads, remainders)
+        return Likelihood(self.layout, self.parts, self.measurements, schedule, self.threads, remainders, keeps_scores)
 
     def peak(self, near: Floats) -> float:
         """The maximised log-likelihood of the standardised markers without the hazard."""
         if self.layout == Layout.independent([marker.trajectory for marker in self.markers]):
             return sum(each.loglik for each in self.mixed)
         return maximise_mixed(self.likelihood(None), near[: self.layout.size]).peak
-
-    def subject_scores(self, schedule: Schedule, theta: Floats, level: int) -> Floats:
-        """(subjects, parameters)."""
-        scores = np.zeros((schedule.design.study.cohort.n_subjects, len(theta)))
-        for units in self.likelihood(schedule).by_unit(theta, level):
-            scores[units.part.subject[:, None], units.slots] += units.scores
-        for index, marker in enumerate(self.markers):
-            betas, log_sigma = self.layout.betas(index), self.layout.log_sigma(index)
-            rows = remainder_rows(marker, marker.trajectory.design) * np.exp(-theta[log_sigma])
-            rows[:, -1] -= rows[:, :-1] @ theta[betas]
-            scores[:, np.r_[betas, log_sigma]] += marker.trajectory.by_subject(rows * rows[:, -1:])
-        return scores

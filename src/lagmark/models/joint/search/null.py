@@ -45,7 +45,8 @@ class NullHazard:
         passive = self._slots([index for index in twins if index not in wanted])
         order = np.concatenate([baselines, covariates, self._slots(wanted), passive])
         self._likelihood = partial(self._new_likelihood(), level=level)
-        information = self._likelihood(self._start).information[order][:, order]
+        self._first_point = self._likelihood(self._start)
+        information = self._first_point.information[order][:, order]
         found = independent_columns(information, floor=1e-30, passive=range(len(order) - len(passive), len(order)))
         self.spanned: dict[int, Floats] = {}
         for place, weights in found.dependent.items():
@@ -66,7 +67,8 @@ class NullHazard:
         """The maximum, with every association at 0."""
         constraints = Constraints.of(self.free, self.fixed, [])
         likelihood = constraints.restrict(self._likelihood)
-        found = maximise(likelihood, likelihood(self._start[self.free]), tolerance=0.02, max_iter=100, max_change=5.0)
+        first = constraints.restricted(self._start[self.free], self._first_point)
+        found = maximise(likelihood, first, tolerance=0.1, max_iter=100, max_change=5.0)
         if np.abs(found.step.change).max() > _NOT_SETTLING:
             found = maximise(likelihood, found.point, tolerance=1e-4, max_iter=25, max_change=5.0)
             refuse_runaway(self.design, self.free, found)

@@ -17,8 +17,10 @@ from lagmark.models.joint.search.constraints import Constraints
 from lagmark.models.joint.search.covariance import SMALLER_MODELS
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.search.null import NullHazard, describe_slot
+from lagmark.models.joint.search.sandwich import influence, null_design_effect, widened
 from lagmark.models.joint.specification.design import Design
 from lagmark.numerics.newton import Point
+from lagmark.records.protocols import design_effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class Solution:
     theta: Floats
     vcov: Floats
     model_vcov: Floats  # the inverse information, which `vcov` is unless errors are robust
+    sandwich: Floats  # of the associations, where `vcov` takes the larger of the two
+    null_design_effect: float  # of the held associations or, with none, of all; infinite where it is not used
     loglik: float
     n_parameters: int
     level: int
@@ -59,37 +63,66 @@ class Problem:
 
         With `quick_level`, that rule is taken as good enough.
         """
-        alphas = side.layout.size + np.delete(np.arange(self.n_associations), held)
-        likelihood, constraints = side.likelihood(self.schedule), self._constraints(side, alphas)
+        errors, everything = self.design.study.errors, side.layout.size + np.arange(self.n_associations)
+        alphas, tested = np.delete(everything, held), everything[list(held)] if held else everything
+        likelihood, constraints = side.likelihood(self.schedule, errors == "larger"), self._constraints(side, alphas)
         associations = Associations.of(self.design, side, held)
 
         def objective(values: Floats, level: int) -> Point:
             return associations.penalised(constraints.restrict(partial(likelihood, level=level))(values))
 
-        start = (np.concatenate([side.start, self.null.theta]) if start is None else start)[constraints.free]
-        climb = Climb(objective, likelihood.n_points, associations)
+        def at_null() -> float:
+            if errors != "larger":
+                return np.inf
+            return null_design_effect(side, likelihood, self._constraints(side, everything), tested)
+
+        climb, null_effect = Climb(objective, likelihood.n_points, associations), np.inf
+        values = (np.concatenate([side.start, self.null.theta]) if start is None else start)[constraints.free]
         if quick_level is None:
-            summit = climb.checked(start, self.design.study.cohort.n_subjects)
+            first = objective(values, 0)
+            null_effect = at_null() if start is None else null_effect
+            summit = climb.checked(first, self.design.study.cohort.n_subjects)
         else:
-            summit = climb.quick(start, quick_level)
+            summit = climb.quick(values, quick_level)
+        null_effect = at_null() if held else null_effect
         if not summit.checked and associations.run_away(summit.optimum.theta):
             self._refuse_runaway(alphas[associations.strongest(summit.optimum.theta)] - side.layout.size)
         self._check_identified(summit, constraints, side.layout)
         theta = constraints.full(summit.optimum.theta)
         vcov = model_vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
-        if self.design.study.robust:
-            influence = side.subject_scores(self.schedule, theta, summit.level) @ vcov
-            vcov = influence.T @ influence
+        sandwich = model_vcov[alphas][:, alphas]
+        if errors == "sandwich":
+            influences = influence(side, likelihood, theta, summit.level, vcov)
+            vcov = np.asarray(influences.T @ influences, dtype=float)
+        elif errors == "larger" and len(alphas):
+            evaluated = constraints.full(summit.optimum.point.theta)
+            influences = influence(side, likelihood, evaluated, summit.level, vcov[:, alphas])
+            vcov, sandwich = widened(vcov, alphas, influences), influences.T @ influences
         loglik = summit.optimum.peak + associations.penalty(summit.optimum.theta) - side.log_jacobian
         converged = summit.checked and summit.optimum.converged
-        return Solution(
-            side, theta, vcov, model_vcov, loglik, len(constraints.free), summit.level, likelihood.passes, converged
-        )
+        sizes = len(constraints.free), summit.level, likelihood.passes
+        return Solution(side, theta, vcov, model_vcov, sandwich, null_effect, loglik, *sizes, converged)
 
-    def association_chisq(self, solution: Solution) -> float:
-        """Twice the gain over the markers and the hazard fitted apart."""
-        apart = solution.side.peak(solution.theta) + self.null.peak(solution.level)
-        return max(0.0, 2 * (solution.loglik + solution.side.log_jacobian - apart))
+    def likelihood_ratio(self, solution: Solution, tested: Sequence[int]) -> float | None:
+        """Against these associations at 0, over its design effect; None if that fit does not converge.
+
+        The sandwich at the maximum is too small when a few extreme subjects have pulled the estimate, and the one at
+        the null is then too large. So a design effect below the standard error's own must hold for their mean.
+        """
+        side, null_effect = solution.side, solution.null_design_effect
+        if len(tested) == self.n_associations:
+            gain = solution.loglik + side.log_jacobian - side.peak(solution.theta) - self.null.peak(solution.level)
+        else:
+            without = self.solve(side, solution.theta, held=tested)
+            if not without.converged:
+                return None
+            gain, null_effect = solution.loglik - without.loglik, without.null_design_effect
+        alphas = slice(side.layout.size, side.layout.size + self.n_associations)
+        model = solution.model_vcov[alphas, alphas]
+        reported, at_maximum = (
+            design_effect(model, each, tested) for each in (solution.vcov[alphas, alphas], solution.sandwich)
+        )
+        return max(0.0, 2 * gain) / min(reported, (at_maximum + null_effect) / 2)
 
     def twin_ratios(self, markers: Sequence[Marker]) -> Iterator[tuple[int, int, float]]:
         """(twin's slot, α's slot, ratio): the kernel's marker is centred, and ratio × α on the twin undoes that."""

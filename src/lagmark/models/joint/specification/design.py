@@ -122,10 +122,10 @@ class Design:
         from_origin = self.study.own_origins and twin.link is not None and twin.link.brings_nuisance
         return from_origin or any(factor.own_kinks is not None for factor, _ in twin.others.part("timed"))
 
-    def kinks(self) -> Floats:
+    def kinks(self, gentle: bool = True) -> Floats:
         """The times at which everyone's hazard may bend or jump, apart from the baseline's knots."""
         in_hazard = [factor.kinks for column in self.columns for factor, _ in column.others.part("timed")]
-        return np.concatenate([*(reader.kinks() for reader in self.readers.values()), *in_hazard])
+        return np.concatenate([*(reader.kinks(gentle) for reader in self.readers.values()), *in_hazard])
 
     @cached_property
     def own_kinks(self) -> tuple[Ints, Floats]:

@@ -16,10 +16,21 @@ from lagmark.cohort import Cohort
 from lagmark.cohort.steps import Steps, marker_steps
 from lagmark.cohort.visits import Visits
 from lagmark.formula.evaluate import Columns, Learnt, evaluate, require_room
+from lagmark.formula.functions import operands
 from lagmark.formula.kinks import ANYONE, find_kinks, is_rough_at_zero
 from lagmark.formula.links import Link
 from lagmark.formula.scopes import Scope, subject_scope, time_scope, visit_scope
-from lagmark.formula.syntax import ENTRY, SINCE_ENTRY, TIME, Node, changes_with_time, columns_in, mentions, with_entry
+from lagmark.formula.syntax import (
+    ENTRY,
+    SINCE_ENTRY,
+    TIME,
+    Call,
+    Node,
+    changes_with_time,
+    columns_in,
+    mentions,
+    with_entry,
+)
 
 NO_TIMES = np.zeros(0)
 _GRADED = 0.25 ** np.arange(1, 9)  # Shares of follow-up, for panels that narrow towards a root or a log at entry
@@ -43,6 +54,7 @@ class Factor:
     rough_at_zero: bool = False
     known: Steps | None = None
     after_entry: Floats | None = None
+    natural: bool = False  # whether it is a natural spline in time, whose kinks are gentle
 
     @property
     def is_clock(self) -> bool:
@@ -134,12 +146,15 @@ class FactorMaker:
                 "timed", columns, at, NO_TIMES, find_kinks(node, self._subjects, self.learnt, self.span), rough
             )
         entry, (first, last) = self.cohort.entry, self.span
+        natural = isinstance(node, Call) and node.function == "ns" and operands(node)[0] in (TIME, SINCE_ENTRY)
         if not follows_entry:
-            return Factor("timed", columns, at, find_kinks(node, ANYONE, self.learnt, self.span)[1], None, rough)
+            return Factor(
+                "timed", columns, at, find_kinks(node, ANYONE, self.learnt, self.span)[1], None, rough, natural=natural
+            )
         length = last - min(first, entry.min())
         kinks = np.append(find_kinks(node, ANYONE, self.learnt, (0.0, length))[1], length * _GRADED if rough else [])
         if not np.ptp(entry):
-            return Factor("timed", columns, at, entry[0] + kinks)
+            return Factor("timed", columns, at, entry[0] + kinks, natural=natural)
         own = np.repeat(np.arange(len(entry)), len(kinks)), np.add.outer(entry, kinks).ravel()
         return Factor("timed", columns, at, NO_TIMES, own, after_entry=kinks)
 

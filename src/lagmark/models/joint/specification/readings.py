@@ -45,9 +45,9 @@ class Reader:
             return link.weight_knots
         return np.array([link.lag] if link.window is None else [link.lag, link.lag + link.window])
 
-    def kinks(self) -> Floats:
+    def kinks(self, gentle: bool) -> Floats:
         """Those that everyone has."""
-        inner, delays = self.trajectory.kinks, self.delays()
+        inner, delays = self.trajectory.kinks if gentle else self.trajectory.sharp_kinks, self.delays()
         # A weight curve smooths the trajectory's kinks, except at the edges of its window.
         shared = [inner + delays[0], inner + delays[-1]]
         return np.concatenate(shared if np.ptp(self.origins) else [*shared, self.origins[0] + delays])

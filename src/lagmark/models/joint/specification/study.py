@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -78,9 +79,11 @@ class Study:
             self._add_marker(response, constants, fitting=end is None)
 
     @property
-    def robust(self) -> bool:
-        """A default marker model is a working one, which the errors do not take for the truth."""
-        return None in self.stated.values() if self.options.robust is None else self.options.robust
+    def errors(self) -> Literal["model", "sandwich", "larger"]:
+        """A default marker model is a working one, so its associations take the larger of the two variances."""
+        if self.options.robust is None and None in self.stated.values():
+            return "larger"
+        return "sandwich" if self.options.robust else "model"
 
     @cached_property
     def default_marker(self) -> DefaultMarker:

@@ -131,7 +131,16 @@ class Trajectory:
     @cached_property
     def kinks(self) -> Floats:
         """Where everyone's trajectory is not smooth, with panels that narrow towards a root or a log at 0."""
-        factors, (first, last) = self.timed_factors, self._span
+        return self._kinks(self.timed_factors)
+
+    @cached_property
+    def sharp_kinks(self) -> Floats:
+        """Those that are not the knots of a natural spline in the mean."""
+        random = {factor for column in self.random for factor, _ in column.picks}
+        return self._kinks([factor for factor in self.timed_factors if factor in random or not factor.natural])
+
+    def _kinks(self, factors: Sequence[Factor]) -> Floats:
+        first, last = self._span
         graded = first + (last - first) * 0.25 ** np.arange(1, 7) if any(f.rough_at_zero for f in factors) else NO_TIMES
         kinks = np.unique(np.concatenate([graded, *(factor.kinks for factor in factors if factor.kinks is not None)]))
         return kinks[(kinks > first) & (kinks < last)]
@@ -175,9 +184,14 @@ class Trajectory:
         random = np.zeros((len(self.random), len(self.random)))
         for block in self.blocks:
             chosen = slice(block.start, block.stop)
-            random[chosen, chosen] = _whitening(random_design[chosen], self.random[chosen], self._refuse)[0]
+            random[chosen, chosen] = _whitening(
+                random_design[chosen], self.random[chosen], self._refuse, [False] * len(block)
+            )[0]
         self.learnt["random_transform"] = random.tolist()
-        fixed, aliased = _whitening(fixed_design, self.fixed, self._refuse_unless_covariate)
+        # A function of time that has no random effect then enters few whitened columns, which the kernel exploits.
+        shapes = {(), *(column.part("timed") for column in self.random)}
+        curves = [column.part("timed") not in shapes for column in self.fixed]
+        fixed, aliased = _whitening(fixed_design, self.fixed, self._refuse_unless_covariate, curves)
         self.learnt |= {"fixed_transform": fixed.tolist(), "aliased": aliased}
 
     def _refuse(self, column: Product) -> None:
@@ -194,9 +208,12 @@ class Trajectory:
 
 
 def _whitening(
-    design: Floats, columns: Sequence[Product], on_aliased: Callable[[Product], None]
+    design: Floats, columns: Sequence[Product], on_aliased: Callable[[Product], None], last: Sequence[bool]
 ) -> tuple[Floats, list[int]]:
-    """The upper triangle T that makes the columns orthonormal over the samples, and those left out as aliased."""
+    """The T that makes the columns orthonormal over the samples, and those left out as aliased.
+
+    Each is made orthogonal to those before it, with the ones marked `last` moved to the end.
+    """
     centring, count = np.eye(len(columns)), design.shape[1]
     centred = design
     if columns and not columns[0].picks:
@@ -206,7 +223,9 @@ def _whitening(
     kept, aliased = independent_columns(gram, floor=1e-24 * np.einsum("ij,ij->i", design, design) / count)
     for place in aliased:
         on_aliased(columns[place])
-    return centring[kept][:, kept] @ np.linalg.inv(np.linalg.cholesky(gram[kept][:, kept])).T, list(aliased)
+    order = sorted(kept, key=last.__getitem__)
+    inverse_root = np.triu(np.linalg.inv(np.linalg.cholesky(gram[order][:, order])).T)
+    return centring[kept][:, order] @ inverse_root, list(aliased)
 
 
 def _columns(terms: Sequence[Term], make: FactorMaker) -> list[Product]:
