@@ -22,6 +22,10 @@ from lagmark.records.result import Result, wald_table
 MOST_LAGS = 500
 _RIVAL_DIP = 1.0  # in deviance
 _CLEAR_ASSOCIATION = 0.01
+_CURVED = (
+    "The profile gives each subject their own spline, which BIC prefers to the fit's random intercept and slope. "
+    "To fit that model at one lag, give the profile's markers to markers=."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +38,8 @@ class Profile:
         curve: The same between those lags, on a fine grid.
         best: The lag with the highest likelihood.
         interval: The lowest and highest lag that a likelihood-ratio test does not reject at 5%.
-        formula: The model at the best lag.
+        formula: The hazard at the best lag.
+        markers: A joint model's marker formulas, as the profile used them.
         association: The first coefficient of the link at the best lag.
         association_interval: Its 95% profile interval, which allows for the lag being estimated.
         p_value: Of lag 0 against a positive lag.
@@ -48,6 +53,7 @@ class Profile:
     best: float
     interval: tuple[float, float]
     formula: str
+    markers: tuple[str, ...]
     association: float
     association_interval: tuple[float, float]
     p_value: float
@@ -59,9 +65,10 @@ class Profile:
 
 
 def lag_profile(fitted: Fitted, lags: Any, term: str | Sequence[str] | None) -> Profile:
-    cohort, result = cohort_of(fitted, "A lag profile"), fitted.result
-    links = lagged_links(fitted.formula.links, term)
+    cohort, links = cohort_of(fitted, "A lag profile"), lagged_links(fitted.formula.links, term)
     grid = _grid(default_lags(fitted, links) if lags is None else lags, cohort)
+    as_fitted, fitted = fitted.result, fitted.for_lag_profile(links)
+    result = fitted.result
     points = Points(fitted, links, np.union1d(grid, 0.0).tolist())
     if len(converged := points.within(grid[0], grid[-1])) < 2:
         raise UnfitError("The model converged at fewer than two of the lags. Try a simpler model.", "not_converged")
@@ -78,11 +85,12 @@ def lag_profile(fitted: Fitted, lags: Any, term: str | Sequence[str] | None) -> 
         best=best,
         interval=curve.interval,
         formula=points.formula_at(float(f"{best:.4g}")).text,
+        markers=result.markers,
         association=float(curve.estimate[curve.peak]),
         association_interval=curve.association_interval,
         p_value=float(chi_square_p(gain, 1)) / 2 if best > 0 and gain > 0 else 1.0,
         descriptive=_why_descriptive(result, links),
-        notes=tuple(_notes(curve, asked, result)),
+        notes=(*_notes(curve, asked, result), *[_CURVED] * (result.markers != as_fitted.markers)),
         association_name=effect.name.replace(links[0].name, label(unlagged[0])),
         association_unit=effect.unit,
         result=result,

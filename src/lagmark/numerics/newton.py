@@ -22,7 +22,7 @@ class Point:
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.loglik + self.score.sum() + self.information.sum()))
+        return all(np.isfinite(part).all() for part in (self.loglik, self.score, self.information))
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,10 @@ def maximise(
     approximate log-likelihood, and still be taken. The search ends if a step fails although it was cut to `shortest`
     standard errors.
     """
+    if not start.finite:
+        return Optimum(
+            start, Step(np.zeros_like(start.theta), np.inf, np.zeros_like(start.information), False), 0, False
+        )
     point = start
     for iteration in range(max_iter + 1):
         step = newton_step(point)

@@ -52,6 +52,9 @@ class Fitted(Protocol):
         Only follow-up that the formulas in `alongside` can use too is kept, so that all the likelihoods compare.
         """
 
+    def for_lag_profile(self, links: Sequence[Link]) -> "Fitted":
+        """This fit or, where default marker models are too stiff to hold these links' lag, one with richer ones."""
+
     def refit_within(self, follow_up: Sequence[Steps]) -> Self:
         """The same model on only the follow-up where all these steps have a value."""
 

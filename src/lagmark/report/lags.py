@@ -18,6 +18,7 @@ def profile_summary(profile: Profile) -> Summary:
     reference = "descriptive" if profile.descriptive else "likelihood ratio, against half χ² on 0 and half on 1 df"
     facts = {
         "Model": f"{MODEL_NAMES[result.estimator]}, {result.formula}",
+        "Markers": "; ".join(profile.markers) * (result.estimator == "joint"),
         "Best lag": f"{number(profile.best, 3)}{unit} ({kind} {number(low, 3)} to {number(high, 3)})",
         "Against lag 0": f"{p_clause(profile.p_value)} ({reference})",
         "Hazard ratio": f"{estimate} {profile.association_unit} at the best lag, for {profile.association_name} "

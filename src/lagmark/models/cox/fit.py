@@ -70,6 +70,9 @@ class FittedCox:
         """Fit the same terms with other lags or early rules, on the follow-up that all of `alongside` can use."""
         return type(self)(formula, self.source, self.options, self._reported, self.learnt, alongside)
 
+    def for_lag_profile(self, links: Sequence[Link]) -> "FittedCox":
+        return self
+
     def refit_within(self, follow_up: Sequence[Steps]) -> Self:
         """The same model on only the follow-up where all these steps have a value."""
         return type(self)(

@@ -21,6 +21,7 @@ from lagmark.models.joint.diagnostics.hazard import Hazard
 from lagmark.models.joint.diagnostics.subjects import Posterior
 from lagmark.models.joint.model import JointModel
 from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.search.random_part import with_best_random_part
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.options import JointOptions
 from lagmark.models.joint.specification.study import Study
@@ -96,6 +97,17 @@ class FittedJoint:
     @one_blas_thread()
     def refit_within(self, follow_up: Sequence[Steps]) -> "FittedJoint":
         return self._solved_afresh(Design(self.problem.design.study, self.formula, only_within=follow_up))
+
+    @one_blas_thread()
+    def for_lag_profile(self, links: Sequence[Link]) -> "FittedJoint":
+        study = self.problem.design.study
+        for marker in dict.fromkeys(link.marker for link in links if link.kind != "observed"):
+            if study.stated[marker] is None:
+                study = with_best_random_part(study, self.solution.side, study.marker_index(marker))
+        if study is self.problem.design.study:
+            return self
+        problem = Problem(Design(study, self.formula), self.problem.threads)
+        return self._finished(self.given, problem, problem.solve(problem.marker_side(study.responses)))
 
     def refit_on(self, cohort: Cohort) -> "FittedJoint":
         """The same model on other subjects, with every constant learnt again."""

@@ -106,7 +106,7 @@ class Likelihood:
         self._keeps_scores = keeps_scores and sum(len(part.subject) for part in parts) * self.size <= _MOST_KEPT_SCORES
         self._tasks: dict[int, list[_Task]] = {}
         self._workspaces = [_Workspace() for _ in range(threads)]
-        self.latest = Point(np.zeros(0), np.nan, np.zeros(0), np.zeros(0)), -1  # the last pass, and its level
+        self._latest: dict[int, Point] = {}  # by level
         self.passes = 0
 
     def __call__(self, theta: Floats, level: int = 0) -> Point:
@@ -137,8 +137,13 @@ class Likelihood:
             loglik = sum(float(task.loglik.sum()) for task in tasks)
             for marker, products in enumerate(self._remainders):
                 loglik += _add_regression(theta, self.layout, marker, products, score, lower)
-            self.latest = Point(theta, loglik, score, lower + lower.T - np.diag(lower.diagonal())), level
-        return self.latest[0]
+            self._latest = {level: Point(theta, loglik, score, lower + lower.T - np.diag(lower.diagonal()))}
+        return self._latest[level]
+
+    def latest(self, theta: Floats, level: int) -> Point | None:
+        """The last pass, if it was this one."""
+        point = self._latest.get(level)
+        return point if point and np.array_equal(theta, point.theta) else None
 
     def n_points(self, level: int) -> int:
         """The size of the rule for a subject's follow-up."""
@@ -156,13 +161,13 @@ class Likelihood:
 
     def scores_along(self, theta: Floats, level: int, directions: Floats) -> Iterator[Floats]:
         """For each part, the units' scores times `directions` (parameters, k)."""
-        if self._keeps_scores and level == self.latest[1] and np.array_equal(theta, self.latest[0].theta):
+        if self._keeps_scores and self.latest(theta, level):
             return (by_subject(directions[each.slots].T @ each.scores, each.part) for each in self._tasks[level])
         return (units.scores @ directions[units.slots] for units in self.by_unit(theta, level))
 
     def _tasks_at(self, level: int) -> list[_Task]:
         if level not in self._tasks:
-            self._tasks = {level: [self._task(index, level) for index in range(len(self._parts))]}
+            self._tasks, self._latest = {level: [self._task(index, level) for index in range(len(self._parts))]}, {}
         return self._tasks[level]
 
     def _task(self, index: int, level: int) -> _Task:

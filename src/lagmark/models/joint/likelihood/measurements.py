@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class Marker:
     @classmethod
     def using(cls, trajectory: Trajectory, values: Floats, centre: float, scale: float) -> "Marker":
         return cls(trajectory, (values - centre) * (1 / scale), centre, scale)
+
+    @cached_property
+    def kurtosis(self) -> float:
+        squares = np.square(self.standard[~np.isnan(self.standard)])
+        return float(squares @ squares * len(squares) / squares.sum() ** 2)
 
 
 def refuse_repeats(markers: Sequence[Marker]) -> None:

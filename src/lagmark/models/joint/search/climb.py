@@ -1,6 +1,6 @@
 """Newton's method up the ladder of quadrature rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lagmark.arrays import Floats
@@ -12,6 +12,8 @@ _APPROACH = 0.2  # Standard errors. The step that follows leaves about a hundred
 _AGREEMENT = 0.06  # Standard errors between the optima of two rules. The finer is kept, and is about ten times closer.
 _LOGLIK_AGREEMENT = 0.05
 _QUICK = 0.3
+_SAME_SUMMIT = 0.5  # standard errors
+_WORTH_CHECKING = 0.5  # in log-likelihood: what a coarse rule's maximum may fall short by
 # A rule that is too coarse has a score at odds with its likelihood. A search that labours is handed to the next.
 _MAX_ITER = 15
 _SHORTEST_STEP = 0.2
@@ -65,6 +67,28 @@ class Climb:
                 return Summit(finer, level, True)
             found = finer
         return Summit(found, level, False)
+
+    def highest(self, summit: Summit, starts: Iterable[Floats], n_subjects: int) -> Summit:
+        """The best of a summit and those above other starts. A coarse search tells which are worth checking."""
+        for start in starts:
+            found = self._maximise(self.likelihood(start, 0), 0, _APPROACH)
+            if not found.converged and found.iterations == _MAX_ITER:
+                found = self._maximise(found.point, 0, _APPROACH)
+            best = summit.optimum
+            if not found.point.finite or self.associations.run_away(found.theta):
+                continue
+            if summit.checked:
+                gap = found.theta - best.theta
+                if gap @ best.point.information @ gap < _SAME_SUMMIT**2:
+                    continue
+                if not self.likelihood(found.theta, summit.level).loglik > best.peak - _WORTH_CHECKING:
+                    continue
+            rival = self.checked(found.point, n_subjects)
+            if rival.checked and rival.optimum.peak > best.peak + (
+                _LOGLIK_AGREEMENT if summit.checked else -_WORTH_CHECKING
+            ):
+                summit = rival
+        return summit
 
     def quick(self, start: Floats, level: int) -> Summit:
         """For a start that is already near, under a rule that has been checked on a neighbouring model."""

@@ -1,7 +1,8 @@
 """The markers' data and their separate fits, which serve every lag."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from lagmark.models.joint.likelihood.timeline import Part
 from lagmark.models.joint.search.covariance import starting_markers
 from lagmark.models.joint.search.mixed import MixedFit, fit_mixed, maximise_mixed
 from lagmark.models.joint.specification.design import Design
+from lagmark.models.joint.specification.options import JointOptions
+
+_MOST_RESTARTED = 4  # markers
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,7 @@ class MarkerSide:
     start: Floats
     parts: Sequence[Part]
     measurements: list[Measurements]
+    options: JointOptions
     threads: int
 
     @classmethod
@@ -36,11 +41,23 @@ class MarkerSide:
         mixed = [fit_mixed(each, parts, threads, each.trajectory.formula.response in changing) for each in markers]
         layout, start = starting_markers(mixed, parts, design.study.options)
         measurements = mixed[0].measurements if len(mixed) == 1 else [measure(markers, part) for part in parts]
-        return cls(mixed, layout, start, parts, measurements, threads)
+        return cls(mixed, layout, start, parts, measurements, design.study.options, threads)
 
     @property
     def markers(self) -> list[Marker]:
         return [each.marker for each in self.mixed]
+
+    @cached_property
+    def other_starts(self) -> list[Floats]:
+        """`start` with one marker at a time at another share of noise."""
+        loose = [index for index, each in enumerate(self.mixed) if each.others][:_MOST_RESTARTED]
+        moved = (
+            [*self.mixed[:index], replace(self.mixed[index], theta=theta), *self.mixed[index + 1 :]]
+            for index in loose
+            for theta in self.mixed[index].others
+        )
+        starts = (starting_markers(mixed, self.parts, self.options) for mixed in moved)
+        return [start for layout, start in starts if layout == self.layout]
 
     @property
     def log_jacobian(self) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,10 +18,19 @@ from lagmark.models.joint.search.curvature import bend_p
 from lagmark.models.joint.search.subject_variance import require_levels, require_slopes
 from lagmark.numerics.newton import Optimum, Point, maximise
 
+_FEW_SPARE = 0.25  # The share of samples beyond those that each subject's own random effects can fit
+_LOOSE_NOISE = 0.05  # The standard error of log σ
+_NOISE_SHIFTS = (1.0, -1.5)  # in log σ
+_MOST_NOISE = -0.2  # log σ of a standardised marker
+_HIGHER = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class MixedFit:
-    """On the standardised marker. `measurements` follow the parts."""
+    """On the standardised marker. `measurements` follow the parts.
+
+    `others` are θ with much more and much less noise, if the samples hardly tell it from the spread of slopes.
+    """
 
     marker: Marker
     layout: Layout
@@ -31,6 +40,7 @@ class MixedFit:
     loglik: float
     n_samples: int
     n_subjects: int
+    others: list[Floats]
 
     @cached_property
     def bend_p(self) -> float:
@@ -47,18 +57,37 @@ def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change:
     n_samples = int(counts.sum())
     start, plain_loglik = _starting_values(marker, layout, measurements, remainder, counts)
     likelihood = Likelihood(layout, parts, measurements, threads=threads, remainders=[remainder])
-    found = maximise_mixed(likelihood, start)
+    found, others = maximise_mixed(likelihood, start), []
+    spare = np.maximum(counts - layout.n_effects, 0).sum() / n_samples
+    if layout.n_effects > 1 and spare < _FEW_SPARE and not 0 < found.step.inverse[-1, -1] < _LOOSE_NOISE**2:
+        others = [_with_noise_moved(likelihood, found.theta, shift) for shift in _NOISE_SHIFTS]
+        rivals = [each for each in map(partial(maximise_mixed, likelihood), others) if each.converged]
+        best = max(rivals, key=lambda each: each.peak, default=found)
+        if best.peak > found.peak + _HIGHER:
+            found, others = best, [*others, found.theta]
     require_levels(marker, 2 * (found.peak - plain_loglik), len(layout.entries), start[layout.betas(0)])
     if needs_change and not marker.trajectory.random[0].picks:
         parallel = _parallel_loglik(likelihood, start)
         require_slopes(marker, 2 * (found.peak - parallel), len(layout.entries) - 1)
-    return MixedFit(
-        marker, layout, measurements, remainder, found.theta, found.peak, n_samples, int(np.count_nonzero(counts))
-    )
+    sizes = n_samples, int(np.count_nonzero(counts))
+    return MixedFit(marker, layout, measurements, remainder, found.theta, found.peak, *sizes, others)
 
 
 def maximise_mixed(likelihood: Callable[[Floats], Point], start: Floats) -> Optimum:
     return maximise(likelihood, likelihood(start), tolerance=0.02, max_iter=200, max_change=2.0)
+
+
+def _with_noise_moved(likelihood: Likelihood, theta: Floats, shift: float) -> Floats:
+    """The best θ with log σ held elsewhere, sought from narrow slopes if that is higher and from wide ones if lower."""
+    layout, start, held = likelihood.layout, theta.copy(), np.zeros(len(theta))
+    rows, columns = layout.pattern
+    slopes, held[-1] = np.flatnonzero(rows > 0) + layout.n_betas, min(theta[-1] + shift, _MOST_NOISE)
+    pivot = (rows == columns)[rows > 0]
+    start[slopes] = (
+        0.05 * pivot if shift > 0 else np.where(pivot, np.hypot(start[slopes], np.exp(theta[-1])), start[slopes])
+    )
+    constraints = Constraints.of(np.arange(len(theta) - 1), held, [])
+    return constraints.full(maximise_mixed(constraints.restrict(likelihood), start[:-1]).theta)
 
 
 def _parallel_loglik(likelihood: Likelihood, start: Floats) -> float:

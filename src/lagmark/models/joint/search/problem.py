@@ -17,6 +17,7 @@ from lagmark.models.joint.search.constraints import Constraints
 from lagmark.models.joint.search.covariance import SMALLER_MODELS
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.search.null import NullHazard, describe_slot
+from lagmark.models.joint.search.restarts import other_starts
 from lagmark.models.joint.search.sandwich import influence, null_design_effect, widened
 from lagmark.models.joint.specification.design import Design
 from lagmark.numerics.newton import Point
@@ -71,30 +72,34 @@ class Problem:
         def objective(values: Floats, level: int) -> Point:
             return associations.penalised(constraints.restrict(partial(likelihood, level=level))(values))
 
-        def at_null() -> float:
-            if errors != "larger":
-                return np.inf
-            return null_design_effect(side, likelihood, self._constraints(side, everything), tested)
+        def at_null(point: Point, level: int) -> float:
+            free = self._constraints(side, everything)
+            return null_design_effect(side, likelihood, free, tested, constraints.full(point.theta), level)
 
         climb, null_effect = Climb(objective, likelihood.n_points, associations), np.inf
-        values = (np.concatenate([side.start, self.null.theta]) if start is None else start)[constraints.free]
+        apart, count = (
+            np.concatenate([side.start, self.null.theta])[constraints.free],
+            self.design.study.cohort.n_subjects,
+        )
+        values = apart if start is None else start[constraints.free]
         if quick_level is None:
             first = objective(values, 0)
-            null_effect = at_null() if start is None else null_effect
-            summit = climb.checked(first, self.design.study.cohort.n_subjects)
+            null_effect = at_null(first, 0) if errors == "larger" and start is None else null_effect
+            summit = climb.checked(first, count)
         else:
             summit = climb.quick(values, quick_level)
-        null_effect = at_null() if held else null_effect
+        summit = climb.highest(summit, other_starts(side, associations, apart, summit.optimum), count)
+        null_effect = at_null(summit.optimum.point, summit.level) if errors == "larger" and held else null_effect
         if not summit.checked and associations.run_away(summit.optimum.theta):
             self._refuse_runaway(alphas[associations.strongest(summit.optimum.theta)] - side.layout.size)
         self._check_identified(summit, constraints, side.layout)
         theta = constraints.full(summit.optimum.theta)
-        vcov = model_vcov = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
-        sandwich = model_vcov[alphas][:, alphas]
-        if errors == "sandwich":
+        model_vcov: Floats = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
+        vcov, sandwich = model_vcov, model_vcov[alphas][:, alphas]
+        if errors == "sandwich" and summit.optimum.point.finite:
             influences = influence(side, likelihood, theta, summit.level, vcov)
-            vcov = np.asarray(influences.T @ influences, dtype=float)
-        elif errors == "larger" and len(alphas):
+            vcov = influences.T @ influences
+        elif errors == "larger" and len(alphas) and summit.optimum.point.finite:
             evaluated = constraints.full(summit.optimum.point.theta)
             influences = influence(side, likelihood, evaluated, summit.level, vcov[:, alphas])
             vcov, sandwich = widened(vcov, alphas, influences), influences.T @ influences
@@ -106,8 +111,8 @@ class Problem:
     def likelihood_ratio(self, solution: Solution, tested: Sequence[int]) -> float | None:
         """Against these associations at 0, over its design effect; None if that fit does not converge.
 
-        The sandwich at the maximum is too small when a few extreme subjects have pulled the estimate, and the one at
-        the null is then too large. So a design effect below the standard error's own must hold for their mean.
+        With a skewed marker the sandwich can be far too small, at the maximum or at the null, but not at both. So a
+        design effect below the standard error's own counts only as far as it holds at both.
         """
         side, null_effect = solution.side, solution.null_design_effect
         if len(tested) == self.n_associations:
@@ -122,7 +127,7 @@ class Problem:
         reported, at_maximum = (
             design_effect(model, each, tested) for each in (solution.vcov[alphas, alphas], solution.sandwich)
         )
-        return max(0.0, 2 * gain) / min(reported, (at_maximum + null_effect) / 2)
+        return max(0.0, 2 * gain) / min(reported, max(at_maximum, null_effect))
 
     def twin_ratios(self, markers: Sequence[Marker]) -> Iterator[tuple[int, int, float]]:
         """(twin's slot, α's slot, ratio): the kernel's marker is centred, and ratio × α on the twin undoes that."""

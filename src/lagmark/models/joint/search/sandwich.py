@@ -32,9 +32,11 @@ def influence(side: MarkerSide, likelihood: Likelihood, theta: Floats, level: in
     return found
 
 
-def null_design_effect(side: MarkerSide, likelihood: Likelihood, constraints: Constraints, tested: Ints) -> float:
-    """The variance of the efficient score over its information, at the latest pass, where `tested` were 0."""
-    point, level = likelihood.latest
+def null_design_effect(
+    side: MarkerSide, likelihood: Likelihood, constraints: Constraints, tested: Ints, theta: Floats, level: int
+) -> float:
+    """The variance of the efficient score over its information, at a θ where `tested` are 0."""
+    point = likelihood.latest(theta, level) or likelihood(theta, level)
     if not point.finite:
         return np.inf
     step = newton_step(constraints.restricted(point.theta[constraints.free], point))
