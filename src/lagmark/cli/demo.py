@@ -56,7 +56,8 @@ def demo(run: Run) -> None:
         "Used": sizes(fits["joint", 1].result),
         "Formula": "value(log(bili), lag=L) + trt + age",
         "Cox": "Bilirubin as last observed, on (start, stop] intervals, with Efron's ties.",
-        "Joint": "Each patient's latent straight line, free of measurement error, with a spline baseline hazard.",
+        "Joint": "Each patient's latent trajectory, free of measurement error: a spline mean, with a random intercept "
+        "and slope. The baseline hazard is a spline too.",
         "Lag": f"The baseline value is carried until a full lag has passed. {NOT_A_LEAD_TIME}",
         "Reading": ASSOCIATION,
     }

@@ -30,6 +30,16 @@ _design_options = bundle(
     option("--missing", type=float, help="The share of assay cells that are missing. [0]"),
     option("--event-rate", type=float, help="The expected share with the event. [about 0.38]"),
     option("--exit-step", type=float, help="Round exit times up to a multiple of this, to make ties. [0.0001]"),
+    option("--time-scale", type=choice("follow-up", "age"), help="With age, everyone enters at their age. [follow-up]"),
+    option("--confounding", type=float, help="How much the markers depend on age, sex and bmi; 1 is strongly. [0]"),
+    option("--bend", type=float, help="The mean starts this much higher, and settles within two years. [0]"),
+    option("--slope-spread", type=float, help="Multiply the standard deviation of the slopes by this. [1]"),
+    option("--serial-sd", type=float, help="The standard deviation of each subject's swings. [0]"),
+    option("--serial-time", type=float, help="The time over which the swings' correlation falls to 1/e. [2]"),
+    option("--variant", type=float, help="Raise the level by this in 30% of subjects. [0]"),
+    option("--outliers", type=float, help="The share of results that are wild. [0]"),
+    option("--scale", type=choice("latent", "skewed", "counts"), help="The scale of the results. [latent]"),
+    option("--floored", type=float, help="The share of results raised to a detection limit. [0]"),
 )
 
 

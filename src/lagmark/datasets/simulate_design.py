@@ -14,6 +14,9 @@ HORIZON = 10.0
 WEIBULL_SHAPE, LOG_RATE = 1.3, -4.0
 COVARIATE_EFFECTS = {"age": 0.04, "sex": 0.3, "bmi": 0.02}
 COVARIATE_CENTRES = {"age": 58.0, "sex": 0.0, "bmi": 27.0}
+BEND_TIME = 0.7
+SCALES = ("latent", "skewed", "counts")
+TIME_SCALES = ("follow-up", "age")
 LINKS = ("value", "slope", "area", "average", "weighted")
 TRAJECTORIES = {
     "linear": ([0.0, 0.1], [[1.0, 0.05], [0.05, 0.09]]),
@@ -24,6 +27,7 @@ WEIGHT_CURVES = {"recent": (2.0, -2.0), "flat": (1.0,), "humped": (0.0, 6.0, -6.
 MOST_CELLS = 2_000_000_000
 MOST_SUBJECTS = 10_000_000
 MOST_MARKERS = 1_000
+_SWING_CELLS = 300  # of memory, for one subject's swings while they are drawn
 
 # The closed range of each number.
 _RANGES = {
@@ -41,6 +45,14 @@ _RANGES = {
     "event_rate": (0.0001, 0.999),
     "max_entry": (0, HORIZON - 1),
     "exit_step": (1e-6, HORIZON),
+    "confounding": (-20, 20),
+    "bend": (-20, 20),
+    "slope_spread": (0, 20),
+    "serial_sd": (0, 20),
+    "serial_time": (0.1, 1000),
+    "variant": (-20, 20),
+    "outliers": (0, 1),
+    "floored": (0, 0.999),
 }
 
 
@@ -72,6 +84,17 @@ class Design:
         event_rate: The expected share with the event, before any delayed entry or competing cause. It sets the
             baseline hazard, which otherwise gives about 38%.
         exit_step: Exit times are rounded up to a multiple of this. A large step makes ties.
+        time_scale: "follow-up", or "age": everyone then enters at their age, and the baseline hazard is Gompertz.
+        confounding: How much the markers depend on the covariates. At 1, the level rises by 0.5 for sex, for ten
+            years of age and for ten of bmi, and the slope by 0.08 for ten years of age.
+        bend: The mean starts this much higher, and settles within about two years.
+        slope_spread: Multiplies the standard deviation of the slopes, and of higher powers.
+        serial_sd: The standard deviation of each subject's swings about their polynomial.
+        serial_time: The time over which the swings' correlation falls to 1/e.
+        variant: The level is this much higher in 30% of subjects, which splits the marker in two.
+        outliers: The share of results with a further error six times the usual size.
+        scale: Results are on the "latent" scale; "skewed", as exp(result / 2); or "counts", as log(1 + count).
+        floored: The share of results that are raised to a detection limit.
     """
 
     subjects: int = 1000
@@ -96,10 +119,21 @@ class Design:
     missing: float = 0.0
     event_rate: float | None = None
     exit_step: float = 1e-4
+    time_scale: str = "follow-up"
+    confounding: float = 0.0
+    bend: float = 0.0
+    slope_spread: float = 1.0
+    serial_sd: float = 0.0
+    serial_time: float = 2.0
+    variant: float = 0.0
+    outliers: float = 0.0
+    scale: str = "latent"
+    floored: float = 0.0
 
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_link()
+        self._check_scales()
         self._check_sizes()
 
     @property
@@ -115,6 +149,14 @@ class Design:
     def n_visits(self) -> int:
         planned = int(np.ceil(HORIZON / self.visit_spacing))
         return min(planned, self.max_visits or planned)
+
+    @property
+    def on_age_scale(self) -> bool:
+        return self.time_scale == "age"
+
+    @property
+    def weibull_shape(self) -> float:
+        return 1.0 if self.on_age_scale else WEIBULL_SHAPE
 
     @property
     def lags(self) -> Floats:
@@ -156,16 +198,27 @@ class Design:
             "lag": weighted and self.lags.any(),
             "window": self.link in ("value", "slope") and self.window is not None,
             "weights": not weighted and self.weights is not None,
+            "bend": self.link != "value" and self.bend != 0,
+            "serial_sd": self.link != "value" and self.serial_sd != 0,
             "early": self.link in ("area", "average") and self.early != "carry",
         }
         for name, given in misplaced.items():
             if given:
                 raise LagmarkError(f"link='{self.link}' takes no {name}=. Leave it out, or choose another link.")
 
+    def _check_scales(self) -> None:
+        require_choice("scale", self.scale, SCALES)
+        require_choice("time_scale", self.time_scale, TIME_SCALES)
+        if self.on_age_scale and self.max_entry:
+            raise LagmarkError("time_scale='age' takes no max_entry=: everyone enters at their age.")
+        if self.serial_time != Design.serial_time and not self.serial_sd:
+            raise LagmarkError("serial_time= describes the swings, and there are none. Give serial_sd= too.")
+
     def _check_sizes(self) -> None:
         if not 1 <= self.n_markers <= MOST_MARKERS:
             raise LagmarkError(f"alpha= takes 1 to {MOST_MARKERS:,} values. For no association, give alpha=0.")
         cells = int(self.subjects) * self.n_visits * (int(self.n_features) + 4)
+        cells += int(self.subjects) * _SWING_CELLS * self.n_markers * bool(self.serial_sd)
         if self.subjects > MOST_SUBJECTS or cells > MOST_CELLS:
             raise LagmarkError(
                 f"The simulator's limits are {MOST_SUBJECTS:,} subjects and {MOST_CELLS:,} planned assay cells. "

@@ -10,7 +10,7 @@ from lagmark.arrays import Floats
 from lagmark.numerics.compiling import kernel
 
 _POOLED = 10
-_DIGITS = 4  # Of the knots' span: enough that no estimate depends on the unit of time.
+_DIGITS = 5  # Of the knots' span: enough that no estimate depends on the unit of time.
 
 
 def quantile_knots(values: Floats, interior: int) -> Floats:

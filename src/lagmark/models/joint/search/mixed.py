@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _LOOSE_NOISE = 0.05  # The standard error of log σ
 _NOISE_SHIFTS = (1.0, -1.5)  # in log σ
 _MOST_NOISE = -0.2  # log σ of a standardised marker
 _HIGHER = 0.01
+_NO_NOISE = 1e-14  # σ² of a standardised marker
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +59,12 @@ def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change:
     start, plain_loglik = _starting_values(marker, layout, measurements, remainder, counts)
     likelihood = Likelihood(layout, parts, measurements, threads=threads, remainders=[remainder])
     found, others = maximise_mixed(likelihood, start), []
+    _require_noise(marker, np.exp(2 * found.theta[-1]))
     spare = np.maximum(counts - layout.n_effects, 0).sum() / n_samples
     if layout.n_effects > 1 and spare < _FEW_SPARE and not 0 < found.step.inverse[-1, -1] < _LOOSE_NOISE**2:
         others = [_with_noise_moved(likelihood, found.theta, shift) for shift in _NOISE_SHIFTS]
-        rivals = [each for each in map(partial(maximise_mixed, likelihood), others) if each.converged]
+        rivals = [maximise_mixed(likelihood, theta) for theta in others]
+        rivals = [each for each in rivals if each.converged and np.exp(2 * each.theta[-1]) > _NO_NOISE]
         best = max(rivals, key=lambda each: each.peak, default=found)
         if best.peak > found.peak + _HIGHER:
             found, others = best, [*others, found.theta]
@@ -75,6 +78,15 @@ def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change:
 
 def maximise_mixed(likelihood: Callable[[Floats], Point], start: Floats) -> Optimum:
     return maximise(likelihood, likelihood(start), tolerance=0.02, max_iter=200, max_change=2.0)
+
+
+def _require_noise(marker: Marker, variance: float) -> None:
+    if variance < _NO_NOISE:
+        raise UnfitError(
+            f"{marker.trajectory.name} lies exactly on each subject's own curve, so it has no measurement error and "
+            "a joint model has no maximum. Use it as a covariate, through observed(), or in a Cox model.",
+            "no_measurement_error",
+        )
 
 
 def _with_noise_moved(likelihood: Likelihood, theta: Floats, shift: float) -> Floats:
@@ -108,12 +120,7 @@ def _starting_values(
     residual = np.append(-beta, 1.0)
     variance, freedom = residual @ total @ residual / n_samples, np.maximum(counts - q, 0).sum()
     noise = residual @ within @ residual / freedom if freedom else variance / 2
-    if min(noise, variance) < 1e-14:
-        raise UnfitError(
-            f"{marker.trajectory.name} lies exactly on each subject's own curve, so it has no measurement error and "
-            "a joint model has no maximum. Use it as a covariate, through observed(), or in a Cox model.",
-            "no_measurement_error",
-        )
+    _require_noise(marker, min(noise, variance))
     noise = min(noise, 0.9 * variance)
     rows_in_factor, columns = layout.pattern
     shares = np.where(rows_in_factor == 0, 1.0, 0.2)
