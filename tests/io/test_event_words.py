@@ -19,7 +19,13 @@ def cohort_of(values, event_values):
         ("relapse", "relapsed"),
         ("heart failure", "heart-failure"),
         ("heart failure", "hart failure"),
-        ("MI", "M.I."),
+        *(
+            ("MI", kind)
+            for kind in ("M.I.", "MI fatal", "non-fatal MI", "MI, not fatal", "myocardial infarction", "AMI")
+        ),
+        ("MI fatal", "MI"),
+        ("death", "died without relapse"),
+        ("death", "fatal stroke"),
         ("yes", "Y"),
         ("yes", "yse"),
         (1, "yes"),
@@ -41,6 +47,13 @@ def test_a_near_miss_is_refused(event, variant):
         ("cause 1", "cause 2"),
         ("type I", "type II"),
         ("PD", "SD"),
+        ("CHD", "CVD"),
+        ("progression", "regression"),
+        ("relapse", "alive without relapse"),
+        ("death", "non-fatal stroke"),
+        ("fatal MI", "non-fatal MI"),
+        ("no response", "response"),
+        ("yes", "no"),
         ("death", "transplant"),
         ("uncensored", "censored"),
         (1, "-1"),
@@ -63,3 +76,34 @@ def test_summaries_count_what_was_taken_as_censoring():
     cohort = cohort_of(["death", "death", "alive", "verstorben", "death", "alive"], "death")
     for fit in (lm.cox("x", cohort), lm.cox("Surv(exit, event) ~ x", cohort.subjects, event_values="death")):
         assert "taken as censoring: alive (2), verstorben (1)." in fit.summary()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "alive",
+        "is_alive",
+        "Alive5y",
+        "survived",
+        "Survivor",
+        "survival",
+        "event_free",
+        "RelapseFree",
+        "no_event",
+        "CNSR",
+    ],
+)
+def test_a_column_that_may_mark_the_survivors_needs_its_coding(name):
+    subjects = pd.DataFrame({"id": range(6), "exit": range(1, 7), name: [0, 0, 1, 0, 1, 1], "x": [1, 0, 1, 1, 0, 0]})
+    for attempt in (lambda: lm.Cohort(subjects, event=name), lambda: lm.cox(f"Surv(exit, {name}) ~ x", subjects)):
+        with pytest.raises(lm.LagmarkError, match=r"event_values=0 if.*event_values=1 if"):
+            attempt()
+    for value in (0, 1):
+        assert lm.Cohort(subjects, event=name, event_values=value).cause.tolist() == (subjects[name] == value).tolist()
+
+
+@pytest.mark.parametrize(
+    "name", ["died", "survival_status", "relapse_free_survival_event", "non_fatal_mi", "non_survivor", "liver_failure"]
+)
+def test_other_names_are_taken_as_they_are(name):
+    assert lm.Cohort(pd.DataFrame({"id": [1, 2], "exit": 1, name: [1, 0]}), event=name).cause.tolist() == [1, 0]

@@ -1,35 +1,67 @@
-"""Whether one value of an event column may be another way of writing a second."""
+"""What the words of an event column, and its name, say about the event."""
 
 import re
+from difflib import SequenceMatcher
 
-_SYNONYMS = ({"death", "dead", "died", "deceased"}, {"yes", "y", "1"})
-_NEGATIONS = {"no", "not", "non", "never", "without", "free"}
+_SYNONYMS = dict.fromkeys(("dead", "died", "deceased", "expired", "fatal"), "death") | {"y": "yes", "1": "yes"}
+_NEGATED = re.compile(r"\b(?:no|not|never|without|free (?:of|from))\b([^,;()]+)|\bnon\W+(\w+)|(\w+)\W+free\b")
 _SHORTEST_WITH_SLIPS = 4  # Shorter words that differ by a letter, such as CR and PR, are different codes.
+_CENSORING = re.compile(r"cnsr|censor|censur|zensiert|\bcens\b")
+_NO_EVENT = re.compile(
+    r"alive|\b(?:surviv(?:ed|es?|ors?|ing)|living|live[ds]|ongoing|still|vivante?|viv[oa]|lebend|lebt|(?:ü|ue)berlebt)\b"
+    r"|^(?:is )?survival$|free(?: flag| status| yn)?$|\bfree (?:of|from)\b"
+    r"|^(?:is |has |had |did )?(?:no|not|never|without) |\bnon? ?event"
+)
+_NOT_ALIVE = re.compile(r"\b(?:not|non) ?(?:alive|surviv|living)")
+
+
+def names_no_event(name: str) -> bool:
+    """Whether a column's name, such as "CNSR", "is_alive" or "RelapseFree", says that 1 is the absence of the event."""
+    words = " ".join(_words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+    return bool(_CENSORING.search(words) or (_NO_EVENT.search(words) and not _NOT_ALIVE.search(words)))
 
 
 def may_be_meant(value: str, event: str) -> bool:
     """Both are in lower case. "deaht", "died" and "death (cardiac)" may mean "death"; "no death" does not."""
-    words, event_words = (re.findall(r"[^\W_]+", text) for text in (value, event))
-    if not re.search(r"[^\W\d_]|\?", value) or _NEGATIONS & {*words} != _NEGATIONS & {*event_words}:
+    words, event_words = _meanings(value), _meanings(event)
+    denied = _negated(value) ^ _negated(event)
+    if not re.search(r"[^\W\d_]|\?", value) or not words or not event_words:
         return False
-    joined, event_joined = "".join(words), "".join(event_words)
-    if joined == event_joined or any({joined, event_joined} <= group for group in _SYNONYMS):
+    if "".join(words) == "".join(event_words):
         return True
-    if event_words and {*event_words} <= {*words}:
-        return True
-    differing = [pair for pair in zip(words, event_words, strict=False) if pair[0] != pair[1]]
-    return len(words) == len(event_words) and all(_is_slip(*pair) for pair in differing)
+    return any(
+        _abbreviates(short, long) or all(any(_alike(word, other) for other in {*long} - denied) for word in short)
+        for short, long in ((event_words, words), (words, event_words))
+    )
 
 
-def _is_slip(first: str, second: str) -> bool:
-    """One letter added, dropped or changed, or two swapped; or another ending."""
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", text)
+
+
+def _meanings(text: str) -> list[str]:
+    return [_SYNONYMS.get(word, word) for word in _words(text)]
+
+
+def _negated(text: str) -> set[str]:
+    """In "non-fatal MI" only "fatal" is denied."""
+    return {word for phrases in _NEGATED.findall(text) for word in _meanings(" ".join(phrases))}
+
+
+def _abbreviates(short: list[str], long: list[str]) -> bool:
+    """MI is short for "myocardial infarction", and is the end of STEMI."""
+    if len(short) > 1 or not re.fullmatch(r"[a-z]{2,3}", short[0]):
+        return False
+    is_kind = len(long) == 1 and re.fullmatch(rf"(?!no|un)[a-z]{{1,4}}{short[0]}", long[0])
+    return bool(is_kind) or short[0] == "".join(word[0] for word in long)
+
+
+def _alike(first: str, second: str) -> bool:
+    """The same word, perhaps with another ending or one slip of the pen."""
     short, long = sorted((first, second), key=len)
-    if not (short + long).isalpha():
-        return False
-    if len(short) >= _SHORTEST_WITH_SLIPS - 1 and long.startswith(short):
-        return True
+    if not (short + long).isalpha() or len(short) < _SHORTEST_WITH_SLIPS - 1:
+        return short == long
+    match = SequenceMatcher(None, short, long)
     if len(long) < _SHORTEST_WITH_SLIPS:
-        return len(long) > 2 and sorted(short) == sorted(long)
-    at = next((place for place, (a, b) in enumerate(zip(short, long, strict=False)) if a != b), len(short))
-    ours, theirs = short[at:], long[at:]
-    return theirs[1:] in (ours, ours[1:]) or theirs == ours[1::-1] + ours[2:]
+        return match.quick_ratio() == 1  # the same letters
+    return long.startswith(short) or match.ratio() >= (len(long) - 1) / len(long)

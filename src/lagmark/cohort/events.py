@@ -1,6 +1,5 @@
 """From an event column, however it is coded, to numbered causes."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Ints
-from lagmark.cohort.event_words import may_be_meant
+from lagmark.cohort.event_words import may_be_meant, names_no_event
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io.cells import MISSING_MARKS
 from lagmark.io.names import as_list, code_key
 
 SINGLE_CAUSE: tuple[str, ...] = ("event",)
 _CENSORED = "censored"  # In a dict of causes, this name lists the values that are no event.
-_MEANS_CENSORED = re.compile(r"cnsr|censor|(?<![a-z])cens(?![a-z])", re.IGNORECASE)
 
 
 def event_causes(
@@ -56,10 +54,11 @@ def _listed(values: Any) -> str:
 
 
 def _require_plain_coding(name: str, keys: list[str], found: Any) -> None:
-    if _MEANS_CENSORED.search(name):
+    if names_no_event(name):
         raise LagmarkError(
-            f"The name of the event column '{name}' suggests that it marks censoring; it holds {_listed(found)}. "
-            "Say which value is the event: event_values=0 if 1 means censored, as in ADaM."
+            f"The name of the event column '{name}' suggests that it marks those with no event; it holds "
+            f"{_listed(found)}. Say which value is the event: event_values=0 if 1 means alive or censored, as in ADaM, "
+            "or event_values=1 if 1 is the event."
         )
     if not set(keys) <= {"0", "1"}:
         raise LagmarkError(
