@@ -1,7 +1,7 @@
 """Dates as they are written, with the order of day and month never guessed."""
 
 import re
-from datetime import datetime, timedelta
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,17 @@ from lagmark.errors import LagmarkError, first_few
 from lagmark.io.cells import CellRules, Places, distinct_texts
 from lagmark.io.names import code_key
 
-ORDERS = ("dmy", "mdy", "ymd")
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBER = {name[:end]: number for number, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
+# Strict formats, since pandas' format="mixed" swaps day and month from one cell to the next.
+_IN_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+_IN_ANY_ORDER = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y")
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p")
+ORDERS = tuple(_IN_ORDER)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
 _DATE = re.compile(
     r"(?:(\d{1,4})[./-] ?(\d{1,2})[./-] ?(\d{1,4})|(\d{4})(\d\d)(\d\d)"
-    r"|(\d{1,4})(?:st|nd|rd|th)?[ ./-]*([a-z]{3,9})[ .,/-]*(\d{2,4})"
-    r"|([a-z]{3,9})[ ./-]*(\d{1,2})(?:st|nd|rd|th)?[ ,/-]+(\d{2,4}))"
-    r"(?:[t ,:]+(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?)?"
+    r"|(\d{1,4})(?:st|nd|rd|th)?[ ./-]*([a-z]{3})[a-z]{0,6}[ .,/-]*(\d{2,4})"
+    r"|([a-z]{3})[a-z]{0,6}[ ./-]*(\d{1,2})(?:st|nd|rd|th)?[ ,/-]+(\d{2,4}))"
+    r"(?:[t ,:]+(\d{1,2}:\d\d[\d:.]*(?: ?[ap]m)?))?"
 )
 
 
@@ -60,7 +62,10 @@ def _parse(texts: list[str], date_format: str | None, name: str) -> np.ndarray:
         return _plain(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
     if date_format not in (None, *ORDERS):
         return _by_format(texts, str(date_format))
-    readings = {order: _in_order(texts, order) for order in ([date_format] if date_format else ORDERS)}
+    days, clocks = zip(*map(_day_and_clock, texts), strict=True)
+    time_of_day = _strptime(clocks, _CLOCKS) - np.datetime64("1900-01-01")
+    orders = [date_format] if date_format else ORDERS
+    readings = {order: _strptime(days, (*_IN_ANY_ORDER, *_IN_ORDER[order])) + time_of_day for order in orders}
     failures = {order: int(np.isnat(dates).sum()) for order, dates in readings.items()}
     best, *rivals = (order for order in readings if failures[order] == min(failures.values()))
     for rival in rivals if failures[best] == 0 else ():
@@ -83,29 +88,14 @@ def _by_format(texts: list[str], date_format: str) -> np.ndarray:
     return dates
 
 
-def _in_order(texts: list[str], order: str) -> np.ndarray:
-    return np.array([_one_date(text, order) for text in texts], dtype="datetime64[us]")
-
-
-def _one_date(text: str, order: str) -> datetime | None:
+def _day_and_clock(text: str) -> tuple[str, str]:
+    """From "3rd April 2021 1:05 PM" to "3 apr 2021" and "1:05pm"."""
     written = _DATE.fullmatch(text.lower())
-    if written is None:
-        return None
-    *fields, hours, minutes, seconds, half = written.groups()
-    first, second, third = (field for field in fields if field is not None)
-    if first.isalpha():
-        order = "mdy"
-    elif len(first) == 4:
-        order = "ymd"
-    elif second.isalpha():
-        order = "dmy"
-    part = dict(zip(order, (first, second, third), strict=True))
-    if len(part["y"]) not in (2, 4):
-        return None
-    year = int(part["y"]) + (0 if len(part["y"]) == 4 else 1900 if int(part["y"]) >= 69 else 2000)  # as POSIX has it
-    month = _MONTH_NUMBER.get(part["m"], 0) if part["m"].isalpha() else int(part["m"])
-    hour = int(hours or 0) if half is None else int(hours) % 12 + 12 * (half == "pm")
-    try:
-        return datetime(year, month, int(part["d"]), hour, int(minutes or 0)) + timedelta(seconds=float(seconds or 0))
-    except ValueError:
-        return None
+    *fields, clock = written.groups() if written else [None]
+    return " ".join(filter(None, fields)), (clock or "0:00").replace(" ", "")
+
+
+def _strptime(texts: Sequence[str], formats: Sequence[str]) -> np.ndarray:
+    """Each text in whichever of these formats it has, or NaT. No text has two."""
+    codes, distinct = pd.factorize(np.array(texts, dtype=object))
+    return np.fmin.reduce([_plain(pd.to_datetime(distinct, format=each, errors="coerce")) for each in formats])[codes]
