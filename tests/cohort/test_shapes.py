@@ -160,3 +160,60 @@ def test_adam(tmp_path):
     assert (found.exit.tolist(), found.cause.tolist(), found.features) == ([100, 200], [1, 0], ["CRP", "NA"])
     assert (found.samples.time.tolist(), found.assay_column("CRP").tolist()) == ([0, 30, 0], [2.5, 4, 0.25])
     assert "half the limit" in found.notes[0]
+
+
+@pytest.mark.parametrize("sodium", ["Na", "NA"])
+def test_sodium_is_a_name(tmp_path, sodium):
+    sheet = pd.DataFrame({"tube": ["S1", "S2"], "id": ["7", "8"], "time": 0})
+    (tmp_path / "m.csv").write_text(f"name,S1,S2,panel\n{sodium},140,NA,NA\nK,4.1,4.4,renal\n")
+    (tmp_path / "about.csv").write_text(f"name,unit\n{sodium},mmol/L\n")
+    (tmp_path / "long.csv").write_text(f"id,time,PARAMCD,AVAL\n7,0,{sodium},140\n7,0,K,4.1\n8,0,K,4.4\n")
+    matrix = lm.assays.matrix(tmp_path / "m.csv", sheet, "tube", annotations=tmp_path / "about.csv")
+    for assays in (lm.assays.long(lm.read(tmp_path / "long.csv"), feature="PARAMCD", value="AVAL"), matrix):
+        cohort = lm.Cohort(SUBJECTS, assays)
+        np.testing.assert_array_equal(cohort.read_features([sodium, "K"]), [[140, np.nan], [4.1, 4.4]])
+    assert cohort.feature_annotations.loc[sodium].fillna("").to_dict() == {"panel": "", "unit": "mmol/L"}
+
+
+MANY_SAMPLES = {
+    "plain": lambda text: text,
+    "counts": lambda text: text.replace(".", ""),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "titles and empty rows": lambda text: "Proteins\n\n" + text.replace("\n", "\r\n\r\n"),
+    "a limit and a mark": lambda text: text.replace(",0.5,", ",<0.5,").replace(",0.25,", ",ND,"),
+    "quoted numbers": lambda text: text.replace(",0.5,", ',"0.5",'),
+    "a thousands comma": lambda text: text.replace(",0.5,", ',"1,000.5",'),
+}
+
+
+@pytest.mark.parametrize("way", MANY_SAMPLES)
+@pytest.mark.parametrize("annotated", [False, True])
+def test_a_matrix_of_many_samples_is_read_in_one_piece_to_the_same_result(tmp_path, monkeypatch, way, annotated):
+    sheet = pd.DataFrame({"tube": [f"S{n}" for n in range(1200)], "id": "7", "time": np.arange(1200) / 200})
+    values = np.random.default_rng(2).choice([0.25, 0.5, 1.125, 30.75, np.nan], (3, 1200))
+    matrix = pd.DataFrame(values, ["Na", 'a, "b"', "c"], sheet["tube"])
+    matrix.insert(5, "pool", 1.5)
+    matrix = matrix.assign(gene=["x", "y, z", None]) if annotated else matrix
+    (tmp_path / "m.csv").write_text(MANY_SAMPLES[way](matrix.to_csv(lineterminator="\n")), newline="")
+
+    def cohort():
+        assays = lm.assays.matrix(tmp_path / "m.csv", sheet, "tube")
+        return lm.Cohort(SUBJECTS, assays, missing="ND", detection_limit="half")
+
+    with monkeypatch.context() as patch:
+        if way != "a thousands comma":
+            patch.delattr("lagmark.io.delimited.read_delimited")
+        fast = cohort()
+    monkeypatch.setattr("lagmark.assays.matrices.FEWEST_COLUMNS", 10**6)
+    general = cohort()
+    assert (fast.fingerprint(), fast.left_out) == (general.fingerprint(), general.left_out)
+    assert repr(fast.feature_annotations) == repr(general.feature_annotations)
+
+
+def test_a_matrix_of_many_samples_still_names_its_faults(tmp_path):
+    sheet = pd.DataFrame({"tube": [f"S{n}" for n in range(1200)], "id": "7", "time": 0})
+    text = pd.DataFrame(1.5, list("abcd"), sheet["tube"]).to_csv()
+    for faulty, message in (("c,TAG,", "'S0' should hold numbers but has 'TAG'"), ("c,", "Line 4 has 1200 fields")):
+        (tmp_path / "m.csv").write_text(text.replace("c,1.5,", faulty))
+        with pytest.raises(lm.LagmarkError, match=message):
+            lm.Cohort(SUBJECTS, lm.assays.matrix(tmp_path / "m.csv", sheet, "tube"))

@@ -72,7 +72,7 @@ def annotate(names: list[str], own: pd.DataFrame | None, source: Any, feature: s
 
 
 def _given_annotations(source: Any, feature: str | None) -> pd.DataFrame:
-    frame = as_frame(source, [feature or "feature"])
+    frame = as_frame(source, [feature or "feature"], has_names=True)
     name = Names(frame.columns, "the annotations").find(feature or "feature")
     if name is None and not has_labels(frame):
         name = frame.columns[0]

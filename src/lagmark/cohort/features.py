@@ -27,6 +27,8 @@ class ArrayStore:
         self._position = {name: position for position, name in enumerate(self.names)}
 
     def read(self, names: Sequence[str], rows: Ints) -> Floats:
+        if len(rows) < len(names):  # a matrix's samples
+            return self._values[np.ix_([self._position[name] for name in names], rows)]
         block = np.empty((len(names), len(rows)))
         for out, name in zip(block, names, strict=True):
             out[:] = self._values[self._position[name]][rows]

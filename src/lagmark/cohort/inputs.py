@@ -14,7 +14,7 @@ from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io import as_frame, h5ad
 from lagmark.io.cells import CellRules
-from lagmark.io.reading import PARQUET, as_path
+from lagmark.io.reading import as_path, is_parquet
 
 SUBJECTS = "the subject table"
 
@@ -38,7 +38,7 @@ def open_assays(source: Any, columns: Columns, rules: CellRules) -> AssayTable:
     path = as_path(source)
     if h5ad.is_anndata(source) or (path and path.suffix.lower() == ".h5ad"):
         return AnnDataAssays(source).tabulate(columns, rules)
-    if path and path.suffix.lower() in PARQUET:
+    if path and is_parquet(path):
         return _wide_parquet(path, columns, rules)
     return AssayTable(Table(as_frame(source, [columns.id], rules), ASSAYS, rules, columns.id), wide=True)
 

@@ -2,7 +2,6 @@
 
 import tempfile
 import weakref
-from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,29 +9,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import LagmarkError
 from lagmark.io import h5ad
 from lagmark.io.headers import ROW_NAMES, require_distinct
 from lagmark.io.names import Names
+from lagmark.io.parquet import open_parquet
 from lagmark.io.reading import from_arrow, reading_errors
 
 _PANDAS_INDEX = "__index_level_0__"
 
 
 class WatchedFile:
-    """A file that is read again and again, and so must not change in between."""
+    """A file or folder that is read again and again, and so must not change in between."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self._state = self._current_state()
 
-    def _current_state(self) -> tuple[int, int]:
+    def _current_state(self) -> list[tuple[int, int]]:
         with reading_errors(self.path):
-            status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+            statuses = [part.stat() for part in (sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path])]
+        return [(status.st_size, status.st_mtime_ns) for status in statuses]
 
     def require_unchanged(self) -> None:
         """Refuse to pair new values with the old sample sheet."""
@@ -41,31 +40,21 @@ class WatchedFile:
 
 
 class ParquetStore:
-    """The numeric columns of a Parquet file. Its footer is parsed once, and each thread borrows a reader."""
+    """The numeric columns of a Parquet file or folder."""
 
     def __init__(self, path: Path) -> None:
         self._file = WatchedFile(path)
         with reading_errors(path):
-            reader = pq.ParquetFile(path)
-            schema = reader.schema_arrow
+            self._parquet = open_parquet(self._file.path)
+            schema = self._parquet.schema
             require_distinct([name.strip() for name in schema.names])
-        self._metadata, self._idle = reader.metadata, deque([reader])
         self._in_file = {name.strip(): name for name in schema.names}
         self.names = [field.name.strip() for field in schema if _is_numeric(field)]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_idle": deque()}
 
     def _table(self, names: Iterable[str]) -> pa.Table:
         self._file.require_unchanged()
         with reading_errors(self._file.path):
-            try:
-                reader = self._idle.pop()
-            except IndexError:
-                reader = pq.ParquetFile(self._file.path, metadata=self._metadata)
-            table = reader.read([self._in_file[name] for name in dict.fromkeys(names)], use_threads=False)
-        self._idle.append(reader)
-        return table
+            return self._parquet.read([self._in_file[name] for name in dict.fromkeys(names)])
 
     def set_aside(self, labels: Sequence[str]) -> pd.DataFrame:
         """Take these columns out of the store, and load them with all those that are not numeric."""
@@ -74,7 +63,7 @@ class ParquetStore:
         stored = set(self.names)
         names = [name for name in self._in_file if name not in stored]
         if not names:
-            return pd.DataFrame(index=range(self._metadata.num_rows))
+            return pd.DataFrame(index=range(self._parquet.n_rows))
         # pandas' metadata describes every column of the file, and takes long to parse.
         frame = from_arrow(self._table(names).replace_schema_metadata())
         return frame.rename(columns={_PANDAS_INDEX: ROW_NAMES})

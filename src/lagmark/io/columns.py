@@ -1,5 +1,6 @@
 """Giving a type to each column of a file that holds only text."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,13 @@ import pyarrow.compute as pc
 from lagmark.errors import LagmarkError
 from lagmark.io.cells import MISSING_AMONG_NUMBERS, MISSING_MARKS
 from lagmark.io.headers import UNNAMED
+from lagmark.io.names import name_key
 from lagmark.io.options import ReadOptions
+
+# In these columns NA is sodium. Elsewhere it may be missing, but Na is no program's mark for that.
+_FEATURE_COLUMNS = re.compile(r"feature|analyte|paramcd|\w\wtestcd")
+_NAME_COLUMNS = re.compile(r"test|marker|param|assay|gene|name|symbol|variable")
+_NAMES_LIKE_MARKS = pa.array(["Na", "Nan", "Nat", "NAT"])
 
 
 def _spelling(mark: str, grouping: str) -> str:
@@ -43,16 +50,34 @@ def typed_table(table: pa.Table, options: ReadOptions, file_mark: str | None, po
         if options.is_text(name):
             return _without(cells, {"", *options.rules.declared})
         if options.is_key(name):
-            return _as_keys(_without(cells, {""}))
+            return as_keys(_without(cells, {""}))
         found = _typed_cells(name, cells, options, file_mark, point_is_usual)
-        is_filter = pa.types.is_string(found.type) and options.is_filter(name)
-        return pc.coalesce(found, _without(cells, {""})) if is_filter else found
+        if not pa.types.is_string(found.type):
+            return found
+        if options.is_filter(name) or _FEATURE_COLUMNS.fullmatch(name_key(name)):
+            return pc.coalesce(found, _without(cells, {""}))
+        if name == first or _NAME_COLUMNS.search(name_key(name)):
+            return pc.if_else(pc.is_in(cells, _NAMES_LIKE_MARKS), cells, found)
+        return found
 
+    first = next(iter(table.column_names), None)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         columns = dict(zip(table.column_names, pool.map(typed, table.column_names, table.columns), strict=True))
+    if options.has_names and (name := _first_words(table, columns)):
+        cells = _without(pc.utf8_trim_whitespace(table[name]), {""})
+        columns[name] = pc.coalesce(columns[name].cast(pa.string()), cells)
     blank = {name for name, column in columns.items() if column.null_count == len(column) and UNNAMED.fullmatch(name)}
     table = pa.table({name: column for name, column in columns.items() if name not in blank})
     return _without_empty_rows(table)
+
+
+def _first_words(table: pa.Table, typed: dict[str, pa.ChunkedArray]) -> str | None:
+    """The first column that has text and no numbers, if there is one."""
+    for name, column in typed.items():
+        is_words = pa.types.is_string(column.type) or column.null_count == len(column)
+        if is_words and pa.types.is_string(table[name].type) and pc.any(pc.not_equal(table[name], "")).as_py():
+            return name
+    return None
 
 
 def _composed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -89,7 +114,7 @@ def _all_match(cells: pa.Array, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
 
 
-def _as_keys(cells: pa.Array) -> pa.Array:
+def as_keys(cells: pa.Array) -> pa.Array:
     """Ids as integers only if nothing is lost by it: 007, 1.10 and 12E3 stay as they are."""
     if _all_match(cells, r"^(0|[1-9]\d{0,14})\.0$"):  # saved from a column of floats
         cells = pc.utf8_slice_codeunits(cells, 0, -2)

@@ -5,8 +5,9 @@ import csv
 import gzip
 import io
 import re
+from bisect import bisect
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 import charset_normalizer
@@ -20,13 +21,16 @@ from lagmark.io.headers import ROWS_EXAMINED, column_names, find_header, usual_w
 from lagmark.io.options import ReadOptions
 
 MOST_BYTES = 8 << 30
-_BLOCK_BYTES = 32 << 20  # Arrow's 1 MB would cut a wide table into millions of tiny arrays
+BLOCK_BYTES = 32 << 20  # Arrow's 1 MB would cut a wide table into millions of tiny arrays
+_BYTES_EXAMINED = 1 << 20
 _SEPARATORS = ("\t", ";", ",", "|")
-_NULLS = sorted({style(mark) for mark in MISSING_AMONG_NUMBERS for style in (str.lower, str.upper)} | {"NaN"})
+NULLS = sorted({style(mark) for mark in MISSING_AMONG_NUMBERS for style in (str.lower, str.upper)} | {"NaN"})
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
+    """What the first rows show."""
+
     separator: str
     names: list[str]
     lines_above: int  # up to and including the header
@@ -37,10 +41,19 @@ class _Layout:
 def read_delimited(path: Path, options: ReadOptions) -> pa.Table:
     """Read a text table, which may be gzipped."""
     options.allow_only(("decimal", "separator", "skip", "encoding"), "a text file")
-    data = _as_utf8(_file_bytes(path), options.encoding)
-    layout = _find_layout(data, options)
+    data = text_bytes(path, options)
+    return read_rows(data, find_layout(data, options), options)
+
+
+def text_bytes(path: Path, options: ReadOptions) -> bytes:
+    """A text file's content as UTF-8."""
+    return _as_utf8(_file_bytes(path), options.encoding)
+
+
+def read_rows(data: bytes, layout: Layout, options: ReadOptions) -> pa.Table:
+    """The typed table below the header."""
     first_cells = dict(zip(layout.names, zip(*layout.first_rows, strict=True), strict=False))
-    quantities = {name: cells for name, cells in first_cells.items() if not _is_label(name, options)}
+    quantities = {name: cells for name, cells in first_cells.items() if not options.is_label(name)}
     shown = marks_shown(pa.array([cell for cells in quantities.values() for cell in cells], pa.string()))
     file_mark = options.decimal or (shown.pop() if len(shown) == 1 else None)
     point_is_usual = layout.separator != ";"
@@ -51,10 +64,6 @@ def read_delimited(path: Path, options: ReadOptions) -> pa.Table:
     return typed_table(table, options, file_mark, point_is_usual)
 
 
-def _is_label(name: str, options: ReadOptions) -> bool:
-    return options.is_text(name) or options.is_key(name)
-
-
 def _file_bytes(path: Path) -> bytes:
     too_large = f"It holds more than {MOST_BYTES >> 30} GB of text. Save it as Parquet, which is read in blocks."
     if path.stat().st_size > MOST_BYTES:
@@ -63,7 +72,7 @@ def _file_bytes(path: Path) -> bytes:
         return path.read_bytes()
     unpacked = io.BytesIO()
     with gzip.open(path) as stream:
-        while block := stream.read(_BLOCK_BYTES):
+        while block := stream.read(BLOCK_BYTES):
             if unpacked.write(block) and unpacked.tell() > MOST_BYTES:
                 raise LagmarkError(too_large)
     return unpacked.getvalue()
@@ -76,34 +85,39 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
         candidates = [codecs.lookup(encoding).name] if encoding else ["utf_8", "utf_16", "cp1252"]
     except LookupError:
         raise LagmarkError(f"encoding={encoding!r} is not known. Give one such as 'utf-8' or 'cp1251'.") from None
-    readings = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=9, preemptive_behaviour=False)
-    if not readings:
+    # Tables are not prose, so no text is ranked: the first encoding in which all the bytes are valid is taken.
+    reading = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=1, threshold=9, cp_isolation=candidates, preemptive_behaviour=False
+    ).best()
+    if reading is None:
         raise LagmarkError(
             "It is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with encoding= or, if it is a "
             "workbook or Parquet, give its name that ending."
         )
-    # The library ranks by what looks like prose, and so would read UTF-8's minus sign as three Windows letters.
-    return min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset).output()
+    return reading.output()
 
 
-def _find_layout(data: bytes, options: ReadOptions) -> _Layout:
-    head = data[:_BLOCK_BYTES]
+def find_layout(data: bytes, options: ReadOptions) -> Layout:
+    """Find the separator and the header."""
+    head = data[:BLOCK_BYTES]
     if b"\0" in head:
         raise LagmarkError("It is not a text table. If it is a workbook or Parquet, give its name that ending.")
     lines = head.splitlines(keepends=True)
     if len(head) < len(data):
         lines.pop()  # cut short
         if len(lines) < 2:
-            raise LagmarkError(f"Its rows are longer than {_BLOCK_BYTES >> 21} MB. Save it as Parquet.")
+            raise LagmarkError(f"Its rows are longer than {BLOCK_BYTES >> 21} MB. Save it as Parquet.")
     skipped = options.skip or int(bool(lines) and re.match(rb"sep=.\s*$", lines[0]) is not None)  # Excel's hint
-    texts = [line.decode() for line in lines[skipped : skipped + 10 * ROWS_EXAMINED]]
+    first_lines = lines[skipped : skipped + 10 * ROWS_EXAMINED]
+    enough = bisect(list(accumulate(map(len, first_lines))), _BYTES_EXAMINED) + 3  # Fewer rows, if they are very long.
+    texts = [line.decode() for line in first_lines[:enough]]
     separator = options.separator or max(_SEPARATORS, key=lambda candidate: _regularity(texts, candidate))
     rows, ends = _first_rows(texts, separator)
     header = 0 if options.skip is not None and rows else find_header(rows)
     body = [row for row in rows[header + 1 :] if any(row)]
     names = _fit_header(rows[header], body)
     above = skipped + ends[header]
-    return _Layout(separator, names, above, sum(map(len, lines[:above])), [r for r in body if len(r) == len(names)])
+    return Layout(separator, names, above, sum(map(len, lines[:above])), [r for r in body if len(r) == len(names)])
 
 
 def _first_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -136,7 +150,7 @@ def _fit_header(header: list[str], body: list[list[str]]) -> list[str]:
     return column_names(["", *header] if has_row_names and len({row[0] for row in body}) == len(body) else header)
 
 
-def _parse(data: bytes, layout: _Layout, plain: set[str], mark: str, options: ReadOptions) -> pa.Table:
+def _parse(data: bytes, layout: Layout, plain: set[str], mark: str, options: ReadOptions) -> pa.Table:
     if layout.offset >= len(data):
         return pa.table({name: pa.array([], pa.string()) for name in layout.names})
     if data.find(b'"', layout.offset) >= 0:
@@ -152,13 +166,13 @@ def _parse(data: bytes, layout: _Layout, plain: set[str], mark: str, options: Re
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data).slice(layout.offset)),
-            pyarrow.csv.ReadOptions(column_names=layout.names, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(column_names=layout.names, block_size=BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
             ),
             pyarrow.csv.ConvertOptions(
                 column_types={name: pa.string() for name in layout.names if name not in plain},
-                null_values=[*_NULLS, *options.rules.missing],
+                null_values=[*NULLS, *options.rules.missing],
                 decimal_point=mark,
             ),
         )
@@ -172,7 +186,7 @@ def _line_at(data: bytes, position: int) -> int:
     return 1 + (data.count(b"\n", 0, position) or data.count(b"\r", 0, position))
 
 
-def _refuse_open_quote(data: bytes, layout: _Layout) -> None:
+def _refuse_open_quote(data: bytes, layout: Layout) -> None:
     """A quote that never closes would swallow the rest of the file as one cell."""
     last = data.rfind(b'"')
     opens_field = data[last - 1 : last] in (layout.separator.encode(), b"\n", b"\r")
@@ -180,7 +194,7 @@ def _refuse_open_quote(data: bytes, layout: _Layout) -> None:
         raise LagmarkError(f"The quotation mark in line {_line_at(data, last)} is never closed. Close or remove it.")
 
 
-def _ragged(data: bytes, layout: _Layout, row: pyarrow.csv.InvalidRow) -> str:
+def _ragged(data: bytes, layout: Layout, row: pyarrow.csv.InvalidRow) -> str:
     found = re.compile(rb"[\r\n]" + re.escape(row.text.encode()) + rb"(?:[\r\n]|\Z)").search(data, layout.offset - 1)
     place = f"Line {_line_at(data, found.start() + 1)}" if found else "A line"
     return (

@@ -1,6 +1,6 @@
 """AnnData, in memory or in an .h5ad file: a sample sheet, feature annotations and a samples-by-features matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,10 @@ import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.errors import LagmarkError, did_you_mean
+from lagmark.io.cells import CellRules, beyond_limit, holds_numbers
 from lagmark.io.extras import import_extra
 from lagmark.io.headers import require_distinct
+from lagmark.io.names import respelt
 
 _CELLS_AT_ONCE = 1 << 23
 
@@ -33,10 +35,27 @@ def _opened(path: Path) -> Iterator[Any]:
 def sheets(source: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The samples' table and the features' table of an AnnData object or file."""
     if not isinstance(source, Path):
-        return source.obs, source.var
+        return _with_text(source.obs, _has_limits), source.var
     read_element = import_extra("anndata.io", "anndata").read_elem
     with _opened(source) as file:
-        return read_element(file["obs"]), read_element(file["var"])
+        return _with_text(read_element(file["obs"]), _needs_checks), read_element(file["var"])
+
+
+def _with_text(samples: pd.DataFrame, is_text: Callable[[pd.Series], bool]) -> pd.DataFrame:
+    """anndata saves any text column as an unordered categorical, so that type does not declare categories."""
+    stored = (name for name, dtype in samples.dtypes.items() if dtype == "category" and not dtype.ordered)
+    texts = {name: samples[name].astype(object) for name in stored if samples[name].cat.categories.dtype.kind == "O"}
+    return samples.astype({name: object for name, column in texts.items() if is_text(column)})
+
+
+def _needs_checks(column: pd.Series) -> bool:
+    """Other columns stay categorical, and so keep the order of their levels."""
+    return holds_numbers(column, CellRules()) or bool(respelt(column.dropna().unique()))
+
+
+def _has_limits(column: pd.Series) -> bool:
+    """An object may have come from a file, and nobody declares <0.5 and 2.5 as categories."""
+    return holds_numbers(column, CellRules()) and bool(beyond_limit(column).any())
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from lagmark.errors import LagmarkError, first_few
 ROWS_EXAMINED = 100
 UNNAMED = re.compile(r"Unnamed: \d+")  # as pandas names such a column
 ROW_NAMES = "Unnamed: 0"
+_OLINK_ID = re.compile(r"OID\d+")
 _NUMERIC = re.compile(r"[+-]?[\d.,]+")
 
 Row = Sequence[str]
@@ -21,6 +22,11 @@ def find_header(rows: Sequence[Row]) -> int:
     used = [position for position, row in enumerate(rows) if any(row)]
     if not used:
         raise LagmarkError("There is no table in it: it is empty.")
+    if any(row[0] == "OlinkID" and _OLINK_ID.fullmatch(row[1]) for row in rows[used[0] + 1 :] if len(row) > 1):
+        raise LagmarkError(
+            "It is Olink's wide layout, with a column an assay. Export the project in the long format, which has a row "
+            "for each sample and assay."
+        )
     width = usual_width([rows[position] for position in used])
     # A sentence with many commas is longer than any row of the table.
     fitting = [position for position in used if not any(rows[position][width:])]

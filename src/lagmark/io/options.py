@@ -24,6 +24,7 @@ class ReadOptions:
     skip: int | None = None
     encoding: str | None = None
     filters: tuple[str, ...] = ()  # columns that select rows, in which NA may be a code: sodium, or North America
+    has_names: bool = False  # whether the first column of words names the rows, as a matrix's does
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
@@ -44,6 +45,10 @@ class ReadOptions:
     def is_key(self, name: str) -> bool:
         """Whether a column holds ids, by declaration or by its name."""
         return name_key(name) in self._name_keys["keys"] or _ID_NAME.search(name) is not None
+
+    def is_label(self, name: str) -> bool:
+        """Whether a column's cells keep their spelling, however much they look like numbers."""
+        return self.is_text(name) or self.is_key(name)
 
     def is_filter(self, name: str) -> bool:
         """Whether a column selects the rows to keep."""

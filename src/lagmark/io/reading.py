@@ -19,7 +19,7 @@ from lagmark.io.headers import require_distinct
 from lagmark.io.names import Names, as_list, code_key
 from lagmark.io.options import ReadOptions
 
-PARQUET = (".parquet", ".pq")
+_PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".rds", ".rda", ".rdata", ".json", ".pkl", ".feather", ".zip", ".bz2", ".xz", ".7z", ".pdf", ".docx")
 
@@ -44,7 +44,7 @@ def read(
     numbers with other text in it comes back as text, which `Cohort` then asks you to account for.
 
     Args:
-        path: The file. Its ending gives the format; an unknown ending is read as text.
+        path: The file, or a folder of Parquet files. Its ending gives the format; an unknown one is read as text.
         sheet: A workbook's sheet, by name or position from 0. Needed if several have data.
         where: The rows to keep, as {column: value or list of values}; None stands for a missing cell.
         text: Columns that hold categories, however much they look like numbers.
@@ -75,23 +75,36 @@ def as_path(source: Any) -> Path | None:
         return None
     path = Path(source).expanduser()
     with reading_errors(path):
-        if path.is_dir():
-            raise LagmarkError("It is a folder. Name a file in it.")
+        if path.is_dir() and not any(part.suffix.lower() in _PARQUET for part in path.rglob("*")):
+            raise LagmarkError("It is a folder, and not one of Parquet files. Name a file in it.")
         if not path.exists():
             beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
             raise LagmarkError(f"There is no such file. {did_you_mean(path.name, beside) if beside else ''}".strip())
     return path
 
 
-def as_frame(source: Any, keys: Sequence[str] = (), rules: CellRules | None = None) -> pd.DataFrame:
+def is_parquet(path: Path) -> bool:
+    """Whether a path from `as_path` is a Parquet file or folder."""
+    return path.suffix.lower() in _PARQUET or path.is_dir()
+
+
+def is_delimited(path: Path) -> bool:
+    """Whether a path from `as_path` is read as text."""
+    return not is_parquet(path) and path.suffix.lower() not in (*_UNREAD, *_WORKBOOKS, *statistical.READERS, ".h5ad")
+
+
+def as_frame(
+    source: Any, keys: Sequence[str] = (), rules: CellRules | None = None, has_names: bool = False
+) -> pd.DataFrame:
     """A pandas or Polars frame, an Arrow table, AnnData or a path, as a pandas frame with distinct text names.
 
-    `keys` are columns of ids, which a text file must hand over as they are spelt.
+    `keys` are columns of ids, which a text file must hand over as they are spelt. If the table `has_names`, its
+    first column of words names its rows, so that NA there is not missing.
     """
     if isinstance(source, pd.DataFrame):
         return _with_plain_names(source)
     if (path := as_path(source)) is not None:
-        return _read_file(path, ReadOptions(keys=tuple(keys), rules=rules or CellRules()))
+        return _read_file(path, ReadOptions(keys=tuple(keys), rules=rules or CellRules(), has_names=has_names))
     if h5ad.is_anndata(source):
         return _with_plain_names(h5ad.as_wide_frame(source))
     if hasattr(source, "collect"):  # a Polars LazyFrame
@@ -129,26 +142,26 @@ def reading_errors(path: Path) -> Iterator[None]:
 def _read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
     suffix = path.suffix.lower()
     with reading_errors(path):
-        if suffix in _UNREAD:
-            raise LagmarkError(f"lagmark does not read {suffix} files. Unpack or save the table as CSV or Parquet.")
-        if suffix in _WORKBOOKS:
+        if is_delimited(path):
+            from lagmark.io.delimited import read_delimited
+
+            frame = from_arrow(read_delimited(path, options))
+        elif is_parquet(path):
+            from lagmark.io.parquet import open_parquet
+
+            options.allow_only((), "Parquet")
+            frame = from_arrow(open_parquet(path).read())
+        elif suffix in _WORKBOOKS:
             from lagmark.io.workbooks import read_workbook
 
             frame = from_arrow(read_workbook(path, options))
         elif suffix in statistical.READERS:
             frame = _with_plain_names(statistical.read_statistical(path, options))
-        elif suffix in PARQUET:
-            import pyarrow.parquet as pq
-
-            options.allow_only((), "Parquet")
-            frame = from_arrow(pq.ParquetFile(path).read())
         elif suffix == ".h5ad":
             options.allow_only((), "AnnData")
             frame = _with_plain_names(h5ad.as_wide_frame(path))
         else:
-            from lagmark.io.delimited import read_delimited
-
-            frame = from_arrow(read_delimited(path, options))
+            raise LagmarkError(f"lagmark does not read {suffix} files. Unpack or save the table as CSV or Parquet.")
     return _without_declared(frame, options) if options.rules.missing else frame
 
 

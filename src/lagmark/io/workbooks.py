@@ -1,16 +1,22 @@
 """Excel and OpenDocument workbooks."""
 
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from lagmark.errors import LagmarkError, did_you_mean, first_few
-from lagmark.io.columns import typed_table
+from lagmark.io.columns import marks_shown, typed_table
 from lagmark.io.headers import ROWS_EXAMINED, column_names, find_header
 from lagmark.io.names import Names
 from lagmark.io.options import ReadOptions
+
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+Corner = tuple[int, int]
 
 
 def read_workbook(path: Path, options: ReadOptions) -> pa.Table:
@@ -24,10 +30,13 @@ def read_workbook(path: Path, options: ReadOptions) -> pa.Table:
     first_rows = [[_as_text(cell) for cell in row] for row in cells[:ROWS_EXAMINED]]
     header = 0 if options.skip is not None and cells else find_header(first_rows)
     names = column_names(first_rows[header])
-    columns = [
-        _as_array([row[place] for row in cells[header + 1 :]], name, options) for place, name in enumerate(names)
-    ]
-    return typed_table(pa.table(columns, names=names), options, options.decimal, point_is_usual=True)
+    columns = {name: [row[place] for row in cells[header + 1 :]] for place, name in enumerate(names)}
+    quantities = (column for name, column in columns.items() if not options.is_label(name))
+    typed_as_text = {cell.strip() for column in quantities for cell in column if isinstance(cell, str)}
+    shown = marks_shown(pa.array(typed_as_text, pa.string()))
+    mark = options.decimal or (next(iter(shown)) if len(shown) == 1 else None)
+    arrays = {name: _as_array(column, options.is_label(name), mark) for name, column in columns.items()}
+    return typed_table(pa.table(arrays), options, mark, point_is_usual="," not in shown)
 
 
 def _chosen_sheet(workbook: CalamineWorkbook, options: ReadOptions) -> str:
@@ -63,22 +72,47 @@ def _has_keys(workbook: CalamineWorkbook, name: str, options: ReadOptions) -> bo
 
 def _cells(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
     """A sheet's rows. A cell merged down several rows, such as an id beside its visits, belongs to each of them."""
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=not str(workbook.path).lower().endswith(".ods"))
+    is_ods = str(workbook.path).lower().endswith(".ods")
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
     cells = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in _ods_merges(str(workbook.path), name) if is_ods else sheet.merged_cell_ranges:
         for row in cells[top + 1 : bottom + 1] if left == right < len(cells[0]) else ():
             row[left] = cells[top][left]
     return cells
+
+
+def _ods_merges(path: str, name: str) -> Iterator[tuple[Corner, Corner]]:
+    """The corners of an OpenDocument sheet's merged cells, which calamine does not report."""
+    with zipfile.ZipFile(path) as archive:
+        content = archive.read("content.xml")
+    if b"number-rows-spanned" not in content:
+        return
+    sheets = ElementTree.fromstring(content).iter(f"{_ODS}table")
+    top = 0
+    for row in next(sheet for sheet in sheets if sheet.get(f"{_ODS}name") == name).iter(f"{_ODS}table-row"):
+        left = 0
+        for cell in row:
+            height, width = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
+            for column in range(left, left + _count(cell, "columns-repeated")) if height > 1 else ():
+                yield (top, column), (top + height - 1, column + width - 1)
+            left += _count(cell, "columns-repeated")
+        top += _count(row, "rows-repeated")
+
+
+def _count(element: ElementTree.Element, what: str) -> int:
+    return int(element.get(f"{_ODS}number-{what}", 1))
 
 
 def _as_text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else str(cell).strip()
 
 
-def _as_array(cells: list[Any], name: str, options: ReadOptions) -> pa.Array:
-    texts = [_as_text(cell) for cell in cells]
-    if not (options.is_text(name) or options.is_key(name)):
-        # A true number is never in doubt, so 1.234 must not look as if it might be a thousand and more.
-        doubtful = (isinstance(cell, float) and text[-4:-3] == "." for cell, text in zip(cells, texts, strict=True))
-        texts = [f"{text}0" if padded else text for text, padded in zip(texts, doubtful, strict=True)]
-    return pa.array(texts, pa.string())
+def _as_array(cells: list[Any], is_label: bool, mark: str | None) -> pa.Array:
+    def spelt(cell: Any) -> str:
+        text = _as_text(cell)
+        if is_label or not isinstance(cell, float):
+            return text
+        # A true number takes the mark of the sheet's text. 1.234 must not look as if it might be a thousand and more.
+        return (f"{text}0" if text[-4:-3] == "." and text[-3:].isdigit() else text).replace(".", mark or ".")
+
+    return pa.array(map(spelt, cells), pa.string())
