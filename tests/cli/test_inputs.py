@@ -98,3 +98,37 @@ def test_messages_name_the_option_that_mends_the_input(cli, study):
     study[1].assign(f0000=study[1]["f0000"].mask(study[1].index == 3)).to_csv("a.csv", na_rep="NDEF", index=False)
     assert "--missing" in cli("cox f0000 DATA", code=2).err
     cli("cox f0000 DATA --missing NDEF")
+
+
+def test_a_missing_code_is_settled_either_way(cli, study):
+    study[1].assign(f0000=study[1]["f0000"].mask(study[1].index % 40 == 3, -999)).to_csv("a.csv", index=False)
+    assert "--missing 'f0000=-999'" in cli("cox f0000 DATA", code=3).err
+    cli("intervals DATA --missing f0000= --out rows.csv")
+    for data, formula in (("DATA", "f0000"), ("--table rows.csv", "'Surv(start, stop, event) ~ f0000'")):
+        cli(f"cox {formula} {data}", code=3)
+        every, own, true = (
+            cli(f"cox {formula} {data} --missing {marks} --json").json["coefficients"][0]["estimate"]
+            for marks in ("-999", "NDEF,f0000=-999", "f0000=")
+        )
+        assert every == own > 0.3 > true
+
+
+def test_units_are_settled(cli, study, gives_plain_fit):
+    units = np.where(study[1]["id"] % 2, "mEq/L", "mmol/L")
+    study[1].assign(time=study[1]["time"] * 12, f0000_unit=units).to_csv("a.csv", index=False)
+    assert "--sample-time-unit" in cli("cox f0000 DATA", code=2).err
+    assert "--same-units" in cli("cox f0000 DATA --time-unit years --sample-time-unit months", code=3).err
+    gives_plain_fit("DATA --time-unit years --sample-time-unit months --same-units f0000")
+
+
+def test_a_ready_made_table_s_id(cli, cohort):
+    pd.concat([cohort.start_stop()] * 2).to_csv("rows.csv", index=False)
+    assert "--id ''" in cli("cox 'Surv(start, stop, event) ~ f0000' --table rows.csv", code=2).err
+    cli("cox 'Surv(start, stop, event) ~ f0000' --table rows.csv --id ''")
+
+
+def test_a_folder_of_parquet_files(cli, study, gives_plain_fit):
+    study[1].assign(part=study[1]["id"] % 2).to_parquet("assays", partition_cols=["part"])
+    gives_plain_fit("--subjects s.csv --assays assays --out fit")
+    study[1][:5].assign(part=0, time=0.01).to_parquet("assays", partition_cols=["part"])
+    assert "is not the file that it used" in cli("run fit/analysis.toml --duplicates mean").err

@@ -33,7 +33,8 @@ def long(
         annotations: A table about the features, named by its index or its first column.
 
     Other columns become sample columns if they are constant within each sample, or annotations if they are constant
-    within each feature. A second result for one sample and feature is a replicate.
+    within each feature. A second result for one sample and feature is a replicate. ADaM's derived rows, which have
+    a DTYPE, are left out and counted.
     """
     if samples is not None and key is None:
         raise LagmarkError("samples= needs key=, the column that names the sample in both tables.")
@@ -67,6 +68,7 @@ def olink(source: Any, manifest: Any, *, key: str = "SampleID", value: str = "NP
         value: The export's column with the result, on a log2 scale.
 
     Results below LOD are used as reported unless `Cohort` is given `detection_limit=`; the summary says which.
+    Results that failed quality control are left out and counted.
     """
     return OlinkAssays(source, manifest, key, value)
 

@@ -6,23 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lagmark.arrays import Floats, Ints
+from lagmark.arrays import Flags, Floats, Ints
+from lagmark.assays.cdisc import with_limits
 from lagmark.assays.sheets import SHEET, SampleSheet, annotate, feature_names
 from lagmark.cohort.assay_table import ASSAYS, AssaySource, AssayTable
+from lagmark.cohort.derived import DERIVED, derived_rows
 from lagmark.cohort.exclusions import Exclusion
 from lagmark.cohort.features import LongStore
 from lagmark.cohort.groups import constant_columns, first_rows, numbered
 from lagmark.cohort.identifiers import as_ids, require_present
 from lagmark.cohort.subjects import Columns
 from lagmark.cohort.tables import Table
+from lagmark.cohort.units import mixed_units, units_columns
 from lagmark.errors import LagmarkError
 from lagmark.io import as_frame
-from lagmark.io.cells import CellRules, as_numbers, beyond_limit
+from lagmark.io.cells import CellRules
 from lagmark.io.names import respelt
 
 _MOST_RESPELT = 100  # pairs examined, each in one pass over the table
-# CDISC leaves the numeric result empty when the text result is "<0.5".
-_TEXT_RESULTS = {"AVAL": ("AVALC", "LBSTRESC"), "LBSTRESN": ("LBSTRESC",)}
 
 
 @dataclass(frozen=True)
@@ -44,29 +45,37 @@ class LongAssays(AssaySource):
 
     def pivot(self, table: Table, values: Floats, sheet: SampleSheet | None, columns: Columns) -> AssayTable:
         """One row a sample, from the long table and its results as numbers."""
-        frame, feature_column = table.frame, table.names.require(self.feature, "feature")
-        labels = feature_names(frame[feature_column])
+        feature_column, value = table.names.require(self.feature, "feature"), table.names.require(self.value, "value")
+        frame, labels = table.frame, feature_names(table.frame[feature_column])
         require_present(labels, feature_column, table.where)
         feature, distinct = pd.factorize(labels)
         names, identity = distinct.tolist(), self._identity(table, columns, sheet is not None)
+        derived = derived_rows(table, feature)
+        values = with_limits(table, value, values, feature, names, ~derived)
+        left_out: tuple[Exclusion, ...] = ()
+        if derived.any():
+            frame, feature, values = frame[~derived], feature[~derived], values[~derived]
+            left_out = (Exclusion("results", int(derived.sum()), DERIVED),)
+        units = units_columns(table, table.names, value).get(value)
         sample = numbered(*(frame[name] for name in identity))
         _refuse_respelt(names, feature, sample)
         sample = _split_replicates(sample, feature)
-        others = [name for name in frame if name not in (feature_column, table.names.find(self.value), *identity)]
+        others = [name for name in frame if name not in (feature_column, value, *identity)]
         of_feature = constant_columns(frame, others, feature)
         of_sample = constant_columns(frame, [name for name in others if name not in of_feature], sample)
         own = frame[of_feature].take(first_rows(feature)).dropna(axis="columns", how="all")
         samples = frame[[*identity, *of_sample]].take(first_rows(sample))
-        left_out: tuple[Exclusion, ...] = ()
         place = np.arange(len(samples))
         if sheet is not None:
-            samples, place, left_out = _joined(samples, identity[0], sheet)
+            samples, place, unmatched = _joined(samples, identity[0], sheet)
+            left_out += unmatched
         kept = place[sample] >= 0
         return AssayTable(
             Table(samples, ASSAYS if sheet is None else SHEET, table.rules, columns.id),
             LongStore(names, feature[kept], place[sample][kept], values[kept], len(samples)),
             annotations=annotate(names, own, self.annotations, self.feature),
             left_out=left_out,
+            mixed_units=_mixed(frame[units], names, feature, kept & ~np.isnan(values)) if units else {},
         )
 
     def _identity(self, table: Table, columns: Columns, has_sheet: bool) -> list[str]:
@@ -78,14 +87,18 @@ class LongAssays(AssaySource):
 
 
 def results(table: Table, value: str) -> Floats:
-    """The value column as numbers, with any result beyond a detection limit taken from the text column beside it."""
+    """The value column as numbers."""
     if len(table) == 0:
         raise LagmarkError(f"There are no rows in {table.where}.")
-    values = table.numbers(value).copy()
-    for name in filter(None, map(table.names.find, _TEXT_RESULTS.get(value.upper(), ()))):
-        censored = np.isnan(values) & beyond_limit(table.frame[name])
-        values[censored] = as_numbers(table.frame[name].where(censored), table.rules, table.places)[censored]
-    return values
+    return table.numbers(value)
+
+
+def _mixed(units: pd.Series, names: list[str], feature: Ints, has_result: Flags) -> dict[str, str]:
+    """The features whose results have several units, each with a sentence that says so."""
+    pairs = pd.DataFrame({"feature": feature, "unit": units.to_numpy()})[has_result].drop_duplicates()
+    several = pairs[pairs.duplicated("feature", keep=False)].groupby("feature")["unit"]
+    faults = {names[each]: mixed_units(names[each], own.rename(units.name)) for each, own in several}
+    return {name: fault for name, fault in faults.items() if fault}
 
 
 def _refuse_respelt(names: list[str], feature: Ints, sample: Ints) -> None:

@@ -1,11 +1,12 @@
 """The options that say which files to read, and how."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from lagmark.cli.parameters import DURATION, INPUT_FILE, Decorator, bundle, choice, option
+from lagmark.cli.parameters import DURATION, Decorator, bundle, choice, option
 
 FILES = ("subjects", "assays", "samples", "annotations", "table")
 _FILES_HEADING = "Files (CSV, TSV, Excel, Parquet, h5ad, SAS, Stata)"
@@ -21,7 +22,8 @@ _READING: dict[str, dict[str, Any]] = {
 
 
 def _file(*names: str, help: str, **settings: Any) -> Decorator:
-    return option(*names, type=INPUT_FILE, metavar="FILE", help=help, **settings)
+    file_or_parquet_folder = click.Path(exists=True, path_type=Path)
+    return option(*names, type=file_or_parquet_folder, metavar="FILE", help=help, **settings)
 
 
 def _column(name: str, help: str) -> Decorator:
@@ -50,12 +52,13 @@ _files = bundle(
 _cohort = bundle(
     "data",
     "Columns and time",
-    _column("--id", "The subject, in both tables. A ready-made table has no default. [id]"),
+    _column("--id", "The subject, in both tables. For a ready-made table, '' means none. [id]"),
     _column("--time", "The time of sampling. [time]"),
     _column("--entry", "The start of follow-up, under delayed entry."),
     _column("--available", "When each result became known."),
     _column("--time-zero", "The subject's date, or number, from which time is counted."),
     option("--time-unit", metavar="UNIT", help="days, weeks, months or years. It allows durations such as 6mo."),
+    option("--sample-time-unit", metavar="UNIT", help="The unit of --time, which is converted to --time-unit."),
     option("--date-format", metavar="FORMAT", help="dmy, mdy, ymd or a format like %d/%m/%y, for ambiguous dates."),
     option("--baseline-within", type=DURATION, help="How long after the origin a first sample is the baseline. [0]"),
     option(
@@ -64,7 +67,13 @@ _cohort = bundle(
         metavar="RULE",
         help="How Cox combines two results at one time: mean, median, min, max, first or last.",
     ),
-    option("--missing", listed=True, metavar="MARK,...", help="Further marks for a missing value, as in NDEF,-999."),
+    option(
+        "--missing",
+        listed=True,
+        metavar="MARK,...",
+        help="Marks for a missing value, as in NDEF,-999. smoker=9 is for one column; ldh= says that it has none.",
+    ),
+    option("--same-units", listed=True, metavar="NAME,...", help="Features on one scale, whatever their units say."),
     option(
         "--detection-limit",
         type=choice("half", "sqrt2", "limit", "zero", "missing"),

@@ -1,5 +1,6 @@
 """From the data options to a cohort or a ready-made table."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ _SHAPES = {
 }
 _SHAPES |= {shape: _SHAPES[shape] | {"annotations": "annotations"} for shape in ("long", "matrix")}
 _SHAPE_OPTIONS = {name for options in _SHAPES.values() for name in options}
+_FOR_A_COLUMN = re.compile(r"[^<>=]+=")
 _NEEDED = {"matrix": ("samples", "key"), "olink": ("samples",)}
 
 
@@ -57,31 +59,43 @@ def open_cox_data(run: Run, formula: str, data: Settings) -> tuple[Any, Settings
     if "table" not in data and getattr(parse(formula), "function", "") != "~":
         return open_cohort(run, data), {}
     run.progress("reading the data")
-    options = open_files({name: value for name, value in data.items() if name != "missing"}, data.get("missing"))
+    options = open_files(data)
     table = options.pop("table" if "table" in options else "subjects", None)
     if table is None:
         raise LagmarkError("A formula that starts with Surv() needs a ready-made table. Give it with --table.")
-    refuse(options.keys() - {"id", "event_values"}, "a ready-made table", "Surv() names its outcome's columns.")
+    refuse(
+        options.keys() - {"id", "event_values", "missing", "same_units"},
+        "a ready-made table",
+        "Surv() names its outcome's columns.",
+    )
     return table, options
 
 
-def open_files(data: Settings, missing: Sequence[str] | None = None) -> Settings:
+def open_files(data: Settings) -> Settings:
     """The options with each file that has reading options read. Other files stay paths, which may be read lazily."""
-    options, ids = dict(data), [data[name] for name in ("id", "key", "feature_column") if name in data]
+    options, ids = dict(data), [data[name] for name in ("id", "key", "feature_column") if data.get(name)]
     for file in FILES:
         given = [name for name in data if name.startswith(f"{file}_")]
         if file not in data:
             refuse(given, f"a run without --{file}")
-        elif given or missing:
+        elif given:
             reading = {name.removeprefix(f"{file}_"): options.pop(name) for name in given}
             if reading.get("separator", "").lower() in ("tab", r"\t"):
                 reading["separator"] = "\t"
             if "where" in reading:
                 reading["where"] = named_lists(reading["where"], f"--{file}-where")
-            options[file] = lm.read(data[file], ids=ids, missing=missing, **reading)
+            options[file] = lm.read(data[file], ids=ids, **reading)
+    if any(map(_FOR_A_COLUMN.match, options.get("missing", ()))):
+        options["missing"] = _marks_by_column(options["missing"])
     if any("=" in value for value in options.get("event_values", ())):
         options["event_values"] = named_lists(options["event_values"], "--event-values")
     return options
+
+
+def _marks_by_column(items: Sequence[str]) -> dict[str, list[str]]:
+    """Marks before the first COL= are for every column."""
+    named = items if _FOR_A_COLUMN.match(items[0]) else [f"*={items[0]}", *items[1:]]
+    return {name: list(filter(None, marks)) for name, marks in named_lists(named, "--missing").items()}
 
 
 def take_assays(options: Settings) -> Any:

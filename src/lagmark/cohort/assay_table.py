@@ -1,8 +1,8 @@
 """The one shape to which every kind of assay input is brought: a sample sheet and its features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,7 @@ class AssayTable:
     annotations: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
     left_out: tuple[Exclusion, ...] = ()
+    mixed_units: Mapping[str, str] = field(default_factory=dict)  # by feature of a long table, what is wrong
 
     @cached_property
     def stored(self) -> frozenset[str]:
@@ -55,8 +56,11 @@ class AssayTable:
     def read(self, names: Sequence[str], rows: Ints) -> Floats:
         """The numbers in these columns and rows, as (len(names), len(rows))."""
         block = self._read(names, rows)
-        if self.sheet.rules.codes:
-            block[np.isin(block, self.sheet.rules.codes)] = np.nan
+        rules = self.sheet.rules
+        parts = zip(block, map(rules.for_column, names), strict=True) if rules.by_column else [(block, rules)]
+        for values, own in parts:
+            if own.codes:
+                values[own.is_code(values)] = np.nan
         return block
 
     def _read(self, names: Sequence[str], rows: Ints) -> Floats:
@@ -71,11 +75,12 @@ class AssayTable:
             np.take(self.sheet.numbers(names[position]), rows, out=block[position], mode="clip")
         return block
 
-    def column(self, name: str, rows: Ints) -> pd.Series:
+    def column(self, name: str, rows: Ints, as_labels: bool = False) -> pd.Series:
         """One column at these rows: float64 if it is numeric."""
-        if name in self.stored or self.sheet.typed(name).dtype.kind in "iuf":
+        whole = self.sheet.labels if as_labels else self.sheet.typed
+        if name in self.stored or whole(name).dtype.kind in "iuf":
             return pd.Series(self.read([name], rows)[0], name=name, copy=False)
-        return self.sheet.typed(name).take(rows).reset_index(drop=True)
+        return whole(name).take(rows).reset_index(drop=True)
 
     def has_results(self, rows: Ints, columns: Columns) -> Flags:
         """Which of these rows have a value for any feature."""

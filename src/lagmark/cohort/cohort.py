@@ -18,7 +18,7 @@ from lagmark.cohort.samples import Samples, after_exit, join_samples
 from lagmark.cohort.subjects import Columns, read_follow_up
 from lagmark.cohort.times import duration
 from lagmark.cohort.variables import Variables
-from lagmark.errors import LagmarkError, known_options, require_choice
+from lagmark.errors import LagmarkError, UnfitError, known_options, require_choice
 from lagmark.io.cells import CellRules
 from lagmark.io.names import Names, as_list
 
@@ -50,8 +50,11 @@ class Cohort:
         time_unit: The unit of time, such as "days" or "years". Dates are converted to it (by default to days).
         time_zero: The subject column with the date, or number, from which time is counted.
         date_format: How dates are written if that is ambiguous: "dmy", "mdy", "ymd" or a format like "%d/%m/%y".
-        missing: Further marks that mean a missing value, such as "NDEF" or -999.
+        missing: Further marks that mean a missing value, such as "NDEF" or -999; or a dict of them by column, with
+            "*" for every column. An empty list says that numbers which look like such codes are true.
         detection_limit: What stands for a result such as "<0.5": "half", "sqrt2", "limit", "zero" or "missing".
+        sample_time_unit: The unit of `time` and `available`, which are converted to `time_unit`.
+        same_units: The columns or features that are on one scale, although a column of units names several.
 
     Subjects are held in order of id, and `samples` in order of subject and time. `entry`, `exit` and `cause`
     (0 for censored, else a place in `causes` from 1) are arrays aligned with the subjects. `left_out` accounts for
@@ -79,17 +82,19 @@ class Cohort:
         date_format: str | None = None,
         missing: Any = None,
         detection_limit: str | None = None,
+        sample_time_unit: str | None = None,
+        same_units: Sequence[str] | None = None,
     ) -> None:
         if duplicates is not None:
             require_choice("duplicates", duplicates, DUPLICATE_RULES)
         if exit is None and event == "event":
             event = None
         _check_outcome_options(exit, event, event_values)
-        rules = CellRules(tuple(map(str, as_list(missing))), detection_limit)
+        rules = CellRules.of(missing, detection_limit, same_units)
         asked = Columns(id, time, exit, event, entry, available)
         subject_table, assay_table = open_tables(subjects, assays, asked, rules, time_zero, as_list(features))
         self.columns = as_spelt(asked, subject_table, assay_table.sheet)
-        clock = Clock(subject_table, time_zero, time_unit, date_format)
+        clock = Clock(subject_table, time_zero, time_unit, date_format, sample_time_unit)
         follow_up = read_follow_up(subject_table, self.columns, event_values, clock)
         kept = follow_up.kept_rows()
         joined = join_samples(assay_table, self.columns, follow_up, kept, clock)
@@ -103,12 +108,13 @@ class Cohort:
             raise LagmarkError(f"baseline_within={baseline_within!r} is negative. Give a time after the origin.")
         self.left_out_rows = follow_up.left_out() | joined.left_out
         self.left_out = (*self.left_out_rows, *assay_table.left_out)
-        self.notes = tuple(dict.fromkeys((*assay_table.notes, *rules.notes, *follow_up.notes)))
+        self.notes = tuple(dict.fromkeys((*assay_table.notes, *rules.notes, *follow_up.notes, *joined.notes)))
         self._variables = Variables(
             subject_table, kept, follow_up.ids[kept], assay_table, joined.rows, self.samples.subject, self.columns
         )
         if features is not None:
             self._variables = self._variables.choosing(as_list(features))
+        rules.require_columns(self.column_names)
         self._variables.refuse_stray_text()
 
     @property
@@ -182,6 +188,24 @@ class Cohort:
         """A column aligned with `samples`; float64 if it is numeric."""
         return self._variables.assay_column(name)
 
+    def labels(self, name: str) -> pd.Series:
+        """A column of either table for forming groups, in which 1000 may stand beside F.1."""
+        return self._variables.labels(name)
+
+    def require_quantity(self, name: str) -> None:
+        """Refuse a column that is to be used as numbers if it has stray text, missing codes or several units."""
+        self._variables.require_quantity(name)
+
+    def unsound_features(self, names: Sequence[str], values: Floats) -> dict[str, UnfitError]:
+        """The faults that `require_quantity` finds in a block of features (len(names), len(samples))."""
+        faults = {}
+        for place in np.flatnonzero(self._variables.doubtful(names, values)).tolist():
+            try:
+                self.with_features([names[place]], values[place, None]).require_quantity(names[place])
+            except UnfitError as fault:
+                faults[names[place]] = fault
+        return faults
+
     def read_features(self, names: Sequence[str]) -> Floats:
         """A new float64 array (len(names), len(samples)), NaN where missing. Safe to call from threads."""
         return self._variables.read(names)
@@ -212,7 +236,7 @@ class Cohort:
         subset = self._with_samples(rows, replace(self.samples.take(rows), subject=subject))
         subset.entry, subset.exit, subset.cause = self.entry[chosen], self.exit[chosen], self.cause[chosen]
         old = subset._variables
-        subset._variables = replace(old, subject_rows=old.subject_rows[chosen], ids=old.ids[chosen])
+        subset._variables = old.part(subject_rows=old.subject_rows[chosen], ids=old.ids[chosen])
         return subset
 
     def keep_samples(self, mask: Flags) -> "Cohort":
@@ -223,7 +247,7 @@ class Cohort:
     def _with_samples(self, rows: Ints, samples: Samples) -> "Cohort":
         derived, old = copy.copy(self), self._variables
         derived.samples = samples
-        derived._variables = replace(old, sample_rows=old.sample_rows[rows], sample_subject=samples.subject)
+        derived._variables = old.part(sample_rows=old.sample_rows[rows], sample_subject=samples.subject)
         return derived
 
     def with_outcome(

@@ -8,12 +8,14 @@ import pandas as pd
 
 from lagmark.arrays import Ints
 from lagmark.cohort.event_words import may_be_meant, names_no_event
+from lagmark.cohort.missing_codes import LARGE_CODES
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io.cells import MISSING_MARKS
 from lagmark.io.names import as_list, code_key
 
 SINGLE_CAUSE: tuple[str, ...] = ("event",)
 _CENSORED = "censored"  # In a dict of causes, this name lists the values that are no event.
+_MISSING_CODES = {"-9", *map(code_key, LARGE_CODES)}
 
 
 def event_causes(
@@ -92,6 +94,12 @@ def _refuse_doubtful(name: str, cause_of: dict[str, int], keys: list[str], found
                 f"under '{_CENSORED}' in event_values=, or correct it."
             )
         return
+    if coded := [value for key, value in unlisted.items() if key in _MISSING_CODES]:
+        raise LagmarkError(
+            f"The event column '{name}' holds {_listed(coded)}, which looks like a code for a missing value and would "
+            f"count as censored. Fill it in or remove those rows. If it is no event, list every such value as a cause "
+            f"named '{_CENSORED}': event_values={{'event': [...], '{_CENSORED}': [...]}}."
+        )
     near = [(key, event) for key in unlisted for event in events if may_be_meant(key, event)]
     absent = [event for event in events if event not in keys]
     misspelt = [event for _, event in near if event in absent]

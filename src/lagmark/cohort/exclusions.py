@@ -10,7 +10,7 @@ import pandas as pd
 
 from lagmark.arrays import Flags, Ints
 
-Counted = Literal["subjects", "events", "samples", "person-time"]
+Counted = Literal["subjects", "events", "samples", "results", "person-time"]
 IDS_KEPT = 5
 
 

@@ -28,7 +28,7 @@ class ArrayStore:
 
     def read(self, names: Sequence[str], rows: Ints) -> Floats:
         if len(rows) < len(names):  # a matrix's samples
-            return self._values[np.ix_([self._position[name] for name in names], rows)]
+            return self._values[np.ix_(np.array([self._position[name] for name in names]), rows)]
         block = np.empty((len(names), len(rows)))
         for out, name in zip(block, names, strict=True):
             out[:] = self._values[self._position[name]][rows]

@@ -140,6 +140,8 @@ def _checked_lag(cohort: Cohort, lag: float | str) -> float:
 def _check_markers(cohort: Cohort, markers: list[str]) -> None:
     if fixed := [name for name in markers if cohort.role(name) == "subject"]:
         raise LagmarkError(f"Name assay columns only, not {first_few(fixed)}: the subject columns come anyway.")
+    for name in markers:
+        cohort.require_quantity(name)
     if taken := [name for name in markers if name in _OWN_COLUMNS]:
         raise LagmarkError(f"The intervals have their own column '{taken[0]}'. Rename that assay column.")
 

@@ -8,9 +8,11 @@ import pandas as pd
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.assay_table import AssayTable
 from lagmark.cohort.clock import Clock
+from lagmark.cohort.derived import DERIVED, derived_rows
 from lagmark.cohort.exclusions import Exclusion, LeftOutRows, account, first_ids
 from lagmark.cohort.identifiers import as_ids, match_ids
 from lagmark.cohort.subjects import Columns, FollowUp
+from lagmark.cohort.time_scales import check_time_scales
 from lagmark.cohort.times import time_tolerance
 from lagmark.errors import LagmarkError
 
@@ -43,6 +45,7 @@ class JoinedSamples:
     rows: Ints
     tolerance: float
     left_out: LeftOutRows
+    notes: tuple[str, ...]
 
 
 def join_samples(assays: AssayTable, columns: Columns, follow_up: FollowUp, kept: Ints, clock: Clock) -> JoinedSamples:
@@ -64,10 +67,16 @@ def join_samples(assays: AssayTable, columns: Columns, follow_up: FollowUp, kept
         leave_out(np.array(ids.isna()), "no subject id")
     leave_out(owner < 0, UNKNOWN_SUBJECT)
     leave_out(subject < 0, "subject has no follow-up")
+    if assays.wide:
+        leave_out(derived_rows(sheet, np.zeros(len(ids), dtype=np.int64)), DERIVED)
     time = clock.read(sheet, columns.time, owner)
     leave_out(_blank_rows(assays, columns, columns.time, usable & ~np.isfinite(time)), "no time and no result")
     tolerance = _tolerance(follow_up, time, columns)
     available = time = time.astype(np.float64)
+    notes: tuple[str, ...] = ()
+    if columns.event is not None and clock.numbers_in and clock.sample_unit is None:
+        timed = slice(None) if usable.all() else usable
+        notes = check_time_scales(follow_up, owner[timed], time[timed], columns, has_dates=len(clock.numbers_in) == 1)
     leave_out(time > (follow_up.exit + tolerance)[owner], AFTER_EXIT)
     if columns.available is not None:
         available = clock.read(sheet, columns.available, owner).astype(np.float64)
@@ -75,7 +84,7 @@ def join_samples(assays: AssayTable, columns: Columns, follow_up: FollowUp, kept
         _refuse_known_early(assays, columns, usable & (available < time - tolerance))
         available = np.maximum(available, time)
     samples, rows = _in_order(Samples(subject, time, available), usable)
-    return JoinedSamples(samples, rows, tolerance, left_out)
+    return JoinedSamples(samples, rows, tolerance, left_out, notes)
 
 
 def _tolerance(follow_up: FollowUp, time: Floats, columns: Columns) -> float:

@@ -6,7 +6,15 @@ import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Floats, Ints
-from lagmark.io.cells import CellRules, as_numbers, distinct_texts, holds_numbers, is_measured, require_one_spelling
+from lagmark.io.cells import (
+    CellRules,
+    StrayTextError,
+    as_numbers,
+    distinct_texts,
+    holds_numbers,
+    is_measured,
+    require_one_spelling,
+)
 from lagmark.io.names import Names
 
 # A private copy shields a cohort from later edits to the frame, but an omics panel is too large to hold twice.
@@ -49,14 +57,31 @@ class Table:
         return self._typed[name]
 
     def _convert(self, column: pd.Series) -> pd.Series:
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb" and not self.rules.codes:
+        if (
+            isinstance(column.dtype, np.dtype)
+            and column.dtype.kind in "iufb"
+            and not self.rules.for_column(column.name).codes
+        ):
             return column
         if holds_numbers(column, self.rules):
             return pd.Series(as_numbers(column, self.rules, self.places), name=column.name, copy=False)
+        return self._as_categories(column)
+
+    def labels(self, name: str) -> pd.Series:
+        """A column for forming groups, in which 1000 may stand beside F.1."""
+        try:
+            return self.typed(name)
+        except StrayTextError:
+            codes, texts = distinct_texts(self.frame[name])
+            labels = [None if self.rules.is_missing(text) else text for text in texts]
+            return self._as_categories(pd.Series(np.array([*labels, None], dtype=object)[codes], name=name))
+
+    def _as_categories(self, column: pd.Series) -> pd.Series:
         if column.dtype.kind in "OU":
             codes, texts = distinct_texts(column)
             column = column.mask(np.append(np.equal(texts, ""), False)[codes]) if "" in texts else column
-        column = column.mask(self.rules.declared_cells(column)) if self.rules.missing else column
+        if self.rules.for_column(column.name).missing:
+            column = column.mask(self.rules.declared_cells(column))
         if not self._id_column or column.name != self.names.find(self._id_column):
             require_one_spelling(column)
         return column

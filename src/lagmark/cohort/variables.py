@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.assay_table import AssayTable
-from lagmark.cohort.features import ArrayStore, OverlaidStore
+from lagmark.cohort.features import ArrayStore, OverlaidStore, in_blocks
+from lagmark.cohort.missing_codes import may_have_codes, missing_codes, refuse_codes
 from lagmark.cohort.subjects import Columns
 from lagmark.cohort.tables import Table, same_values
+from lagmark.cohort.units import mixed_units, require_one_unit, units_columns
 from lagmark.errors import LagmarkError, first_few
-from lagmark.io.cells import CellRules
+from lagmark.io.cells import CellRules, StrayTextError
 from lagmark.io.names import Names
 
 
@@ -31,7 +33,10 @@ class Variables:
     sample_subject: Ints
     columns: Columns
     chosen: list[str] | None = None  # the features, where they are not all that the assay table offers
+    whole: "Variables | None" = None  # for some subjects or samples, all of them, on which a column is judged
+    known_units: dict[str, str] | None = None  # `mixed_units`, once the columns of units may be gone
     _cache: dict[tuple[str, str], pd.Series] = field(default_factory=dict, init=False)
+    _sound: set[str] = field(default_factory=set, init=False)
     _conflicts: dict[str, Flags] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -78,8 +83,8 @@ class Variables:
     def _conflict(self, name: str) -> Flags:
         """The samples that give a value, and not their subject's."""
         if name not in self._conflicts:
-            sampled = self.assays.column(name, self.sample_rows)
-            fixed = self.subjects.typed(name).take(self.subject_rows[self.sample_subject])
+            sampled = self.assays.column(name, self.sample_rows, as_labels=True)
+            fixed = self.subjects.labels(name).take(self.subject_rows[self.sample_subject])
             self._conflicts[name] = ~same_values(sampled, fixed) & sampled.notna().to_numpy()
         return self._conflicts[name]
 
@@ -125,6 +130,71 @@ class Variables:
             self._cache["assay", name] = column
         return column
 
+    def labels(self, name: str) -> pd.Series:
+        """A column of either table, with any words that stand among its numbers."""
+        is_fixed = self.role(name) == "subject"
+        try:
+            return self.subject_column(name) if is_fixed else self.assay_column(name)
+        except StrayTextError:
+            name = self.names.require(name)
+            if is_fixed:
+                return self._kept(self.subjects.labels(name))
+            return self.assays.column(name, self.sample_rows, as_labels=True)
+
+    def require_quantity(self, name: str) -> None:
+        """Refuse a column that is to be used as numbers if it has stray text, missing codes or several units."""
+        if self.whole is not None:
+            return self.whole.require_quantity(name)
+        name, rules = self.names.require(name), self.subjects.rules
+        if name in self._sound:
+            return None
+        is_fixed = self.role(name) == "subject"
+        column = self.subject_column(name) if is_fixed else self.assay_column(name)
+        if column.dtype.kind in "iuf":
+            require_one_unit(name, self.mixed_units.get(name), rules)
+            values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+            codes = [] if rules.for_column(name).has_no_codes else missing_codes(values)
+            if self.columns.event is None and not is_fixed:  # One new subject's wild results harm no one else.
+                codes = [code for code in codes if np.ptp(self.sample_subject[values == code])]
+            refuse_codes(name, codes, values)
+        return self._sound.add(name)
+
+    def doubtful(self, names: Sequence[str], values: Floats) -> Flags:
+        """Which rows of a block of features `require_quantity` would refuse, were nothing declared."""
+        found = np.array([name in self.mixed_units for name in names], dtype=bool)
+        for place in np.flatnonzero(may_have_codes(values)):
+            found[place] |= bool(missing_codes(values[place]))
+        return found
+
+    @cached_property
+    def mixed_units(self) -> dict[str, str]:
+        """What is wrong with the units of each column that has several."""
+        if self.known_units is not None:
+            return self.known_units
+        pairs = units_columns(self.subjects, self.names)
+        if self.assays.wide:
+            lone = self.features[0] if len(self.features) == 1 else None
+            pairs |= units_columns(self.assays.sheet, self.names, lone)
+        faults: dict[str, str | None] = dict(self.assays.mixed_units)
+        for name, beside in pairs.items():
+            in_subjects = [each in self.subjects.names.exact for each in (name, beside)]
+            fixed = self.subject_rows if all(in_subjects) else self.subject_rows[self.sample_subject]
+            results, units = (
+                self.subjects.frame[each].take(fixed) if is_fixed else self._as_given(each)
+                for each, is_fixed in zip((name, beside), in_subjects, strict=True)
+            )
+            faults[name] = faults.get(name) or mixed_units(name, units[results.notna().to_numpy()])
+        return {name: fault for name, fault in faults.items() if fault}
+
+    def _as_given(self, name: str) -> pd.Series:
+        if name in self.assays.stored:
+            return self.assays.column(name, self.sample_rows)
+        return self.assays.sheet.frame[name].take(self.sample_rows)
+
+    def part(self, **rows: Any) -> "Variables":
+        """The same variables for some of the subjects or samples."""
+        return replace(self, whole=self.whole or self, **rows)
+
     def read(self, names: Sequence[str]) -> Floats:
         """Numeric assay columns as (len(names), samples)."""
         return self.assays.read([self.assay_name(name) for name in names], self.sample_rows)
@@ -133,11 +203,12 @@ class Variables:
         """The assay columns that are not features, one at a time, for hashing."""
         features, sheet = set(self.features), self.assays.sheet
         yield sheet.rules
-        for name in self._assay_names.names:
-            if name in features:
-                continue
-            stored = name in self.assays.stored
-            yield self.assays.column(name, self.sample_rows) if stored else sheet.frame[name].take(self.sample_rows)
+        yield from (self._as_given(name) for name in self._assay_names.names if name not in features)
+        # These can turn a scan's status into a fit.
+        rules = self.subjects.rules
+        blocks = ((names, self.read(names)) for names in in_blocks(self.features, len(self.sample_rows)))
+        if rules.by_column or rules.same_units or (rules.has_no_codes and any(self.doubtful(*b).any() for b in blocks)):
+            yield rules.by_column, rules.same_units, rules.has_no_codes
 
     def with_features(self, names: list[str], values: Floats) -> "Variables":
         """These features, already aligned with the samples, laid over the assay table."""
@@ -146,12 +217,15 @@ class Variables:
                 f"Expected {len(names)} features on {len(self.sample_rows)} samples, not {values.shape}."
             )
         store = OverlaidStore(ArrayStore(names, values), self.sample_rows, len(self.assays.sheet), self.assays.store)
-        return replace(self, assays=replace(self.assays, store=store), chosen=names)
+        return self._apart(assays=replace(self.assays, store=store), chosen=names)
 
     def without_features(self, keep: Sequence[str]) -> "Variables":
         """Only the subject table and these assay columns, in memory."""
         names = [name for name in dict.fromkeys(map(self.names.require, keep)) if self.role(name) == "assay"]
         rows = np.arange(len(self.sample_rows))
-        frame = pd.DataFrame({name: self.assay_column(name) for name in names}, index=rows)
+        frame = pd.DataFrame({name: self.labels(name) for name in names}, index=rows)
         assays = AssayTable(Table(frame, self.assays.sheet.where, CellRules()))
-        return replace(self, assays=assays, sample_rows=rows, chosen=[])
+        return self._apart(assays=assays, sample_rows=rows, chosen=[])
+
+    def _apart(self, **changes: Any) -> "Variables":
+        return replace(self, whole=None, known_units=(self.whole or self).mixed_units, **changes)

@@ -54,8 +54,8 @@ def numbers(node: Node, scope: Scope, learnt: Learnt) -> Floats:
 
 
 def categories(node: Node, scope: Scope, learnt: Learnt) -> pd.Categorical:
-    """An expression as groups, labelled by text."""
-    value = _value(node, scope, learnt)
+    """An expression as groups, labelled by text. In a column of groups, 99 or F.1 is a label like any other."""
+    value = _typed(node, scope.lookup(node), scope) if isinstance(node, Column) else _value(node, scope, learnt)
     return value if isinstance(value, pd.Categorical) else _as_categories(np.broadcast_to(value, (scope.size,)))
 
 
@@ -97,7 +97,10 @@ def _value(node: Node, scope: Scope, learnt: Learnt) -> Any:
             raise LagmarkError(f"{render(node)} is text, not a column. A column name goes in backticks.")
         return node.value
     if isinstance(node, Column | Keyword):
-        return _typed(node, scope.lookup(node), scope)
+        column = scope.lookup(node)
+        if isinstance(node, Column):
+            scope.require_quantity(node.name)
+        return _typed(node, column, scope)
     if node.function in COMPARISONS:
         return _compare(node, scope, learnt)
     if node.function in ("C", "factor", "cut"):

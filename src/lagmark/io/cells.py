@@ -2,17 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.errors import LagmarkError, first_few, require_choice
-from lagmark.io.names import respelt
+from lagmark.io.names import Names, as_list, name_key, respelt
 
 MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "#na", "n.a.", "<na>", "nan", "nat", "null", "."})
 # Among words these may be categories ("none" for a drug, "-" for a test), so they mean missing only among numbers.
@@ -30,19 +31,56 @@ _FEW_MARKS = 3  # so few distinct words among decimals are marks, however many c
 _PADDED = re.compile(r"0\d+")
 _MEASURED = re.compile(r"[<>≤≥]|[+-]?\d*[.,]\d")
 
+EVERY_COLUMN = "*"
 Places = Callable[[Ints], list[str]]
+
+
+class StrayTextError(LagmarkError):
+    """Text in a column of numbers."""
 
 
 @dataclass(frozen=True)
 class CellRules:
-    """What the user has declared about text among numbers."""
+    """What the user has declared about cells. `by_column` adds marks for one column; none says it has no codes."""
 
     missing: tuple[str, ...] = ()
     detection_limit: str | None = None
+    # A cohort's fingerprint holds the repr, which must stay as stored checkpoints know it.
+    by_column: tuple[tuple[str, tuple[str, ...]], ...] = field(default=(), repr=False)
+    has_no_codes: bool = field(default=False, repr=False)
+    same_units: tuple[str, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, missing: Any, detection_limit: str | None = None, same_units: Any = None) -> "CellRules":
+        """From the options as a user gives them."""
+        given = missing if isinstance(missing, Mapping) else {} if missing is None else {EVERY_COLUMN: missing}
+        marks = {str(name): tuple(map(str, as_list(each))) for name, each in given.items()}
+        common = marks.pop(EVERY_COLUMN, None)
+        return cls(common or (), detection_limit, tuple(marks.items()), common == (), tuple(as_list(same_units)))
 
     def __post_init__(self) -> None:
         if self.detection_limit is not None:
             require_choice("detection_limit", self.detection_limit, _BELOW_LIMIT)
+
+    @cached_property
+    def _columns(self) -> dict[str, "CellRules"]:
+        return {
+            name_key(name): replace(
+                self, missing=(*self.missing, *marks), by_column=(), has_no_codes=self.has_no_codes or not marks
+            )
+            for name, marks in self.by_column
+        }
+
+    def for_column(self, name: object) -> "CellRules":
+        """The rules that hold in one column."""
+        return self._columns.get(name_key(name), self) if self.by_column else self
+
+    def require_columns(self, names: Names) -> None:
+        """Refuse a declaration about a column that is not there."""
+        for name, _ in self.by_column:
+            names.require(name, "missing")
+        for name in self.same_units:
+            names.require(name, "same_units")
 
     @cached_property
     def declared(self) -> frozenset[str]:
@@ -69,12 +107,17 @@ class CellRules:
         mark = text.casefold()
         return mark in MISSING_AMONG_NUMBERS or mark in self.declared
 
+    def is_code(self, values: Floats) -> Flags:
+        """Which numbers are declared marks. In single precision 999.9 is a little more."""
+        return np.isin(values, [*self.codes, *np.array(self.codes, dtype=np.float32)])
+
     def declared_cells(self, column: pd.Series) -> Flags:
         """Which cells hold a declared mark."""
-        if column.dtype.kind in "iuf":
-            return column.isin(self.codes).to_numpy(dtype=bool)
+        rules = self.for_column(column.name)
+        if column.dtype.kind in "iuf" or not rules.missing:
+            return column.isin(rules.codes).to_numpy(dtype=bool)
         codes, texts = distinct_texts(column)
-        return np.array([*(text.casefold() in self.declared for text in texts), False])[codes]
+        return np.array([*(text.casefold() in rules.declared for text in texts), False])[codes]
 
     @property
     def share_of_limit(self) -> float:
@@ -117,7 +160,7 @@ def holds_numbers(column: pd.Series, rules: CellRules) -> bool:
         return column.dtype.kind in "iuf"
     if pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
         return True
-    codes, texts = distinct_texts(column)
+    rules, (codes, texts) = rules.for_column(column.name), distinct_texts(column)
     if all(map(_WHOLE.fullmatch, texts)) or (any(map(_PADDED.fullmatch, texts)) and not is_measured(column)):
         return False
     present = np.array([not rules.is_missing(text) for text in texts])
@@ -157,6 +200,7 @@ def beyond_limit(column: pd.Series) -> Flags:
 
 def as_numbers(column: pd.Series, rules: CellRules, places: Places) -> Floats:
     """A column as float64. Text that is neither a number nor declared is refused; `places` names its rows."""
+    rules = rules.for_column(column.name)
     if column.dtype.kind in "iufb":
         plain = isinstance(column.dtype, np.dtype)
         values = column.to_numpy(dtype=np.float64) if plain else column.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -165,9 +209,9 @@ def as_numbers(column: pd.Series, rules: CellRules, places: Places) -> Floats:
         numbers = [rules.number(text) for text in texts]
         if None in numbers:
             rows = np.flatnonzero(np.array([*(number is None for number in numbers), False])[codes])
-            raise LagmarkError(_unreadable(str(column.name), [texts[code] for code in codes[rows]], places(rows[:5])))
+            raise StrayTextError(_unreadable(str(column.name), [texts[code] for code in codes[rows]], places(rows[:5])))
         values = np.array([*numbers, np.nan], dtype=np.float64)[codes]
-    return np.where(np.isin(values, rules.codes), np.nan, values) if rules.codes else values
+    return np.where(rules.is_code(values), np.nan, values) if rules.codes else values
 
 
 def _unreadable(name: str, cells: list[str], places: list[str]) -> str:

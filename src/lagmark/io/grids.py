@@ -62,7 +62,8 @@ def read_grid(path: Path, numeric: Container[str], options: ReadOptions) -> Grid
 def _split(data: bytes, layout: Layout, run: slice) -> tuple[list[bytes], list[bytes]]:
     """Each row without the run, and the run's cells with a line each."""
     separator, width = layout.separator.encode(), run.stop - run.start
-    before = re.compile(rb'(?:(?:"(?:[^"]|"")*"|[^"%s]*)%s){%d}' % (*[re.escape(separator)] * 2, run.start))
+    escaped = re.escape(separator)
+    before = re.compile(rb'(?:(?:"(?:[^"]|"")*"|[^"%s]*)%s){%d}' % (escaped, escaped, run.start))
     sides, cells = [], []
     for line in data[layout.offset :].splitlines():
         if not line.strip(separator + b" "):

@@ -49,13 +49,13 @@ def read(
         where: The rows to keep, as {column: value or list of values}; None stands for a missing cell.
         text: Columns that hold categories, however much they look like numbers.
         ids: Columns of ids, which keep their spelling (1.10 is not 1.1), if their names do not end in "id".
-        missing: Further marks that mean a missing value, such as "NDEF" or -999.
+        missing: Further marks that mean a missing value, such as "NDEF" or -999; or a dict of them by column.
         decimal: The decimal mark, "." or ",", where the file leaves it in doubt.
         separator: The character between fields, if not a comma, semicolon, tab or bar.
         skip: The number of rows above the header, if it is not found.
         encoding: The encoding, if not UTF-8, UTF-16 or Windows-1252.
     """
-    rules = CellRules(tuple(map(str, as_list(missing))))
+    rules = CellRules.of(missing)
     columns = tuple(as_list(text)), tuple(as_list(ids))
     options = ReadOptions(sheet, *columns, rules, decimal, separator, skip, encoding, tuple(where or ()))
     file = as_path(path)
@@ -63,6 +63,7 @@ def read(
         raise LagmarkError(f"read() takes the path of a file, not a {type(path).__name__}.")
     frame = _read_file(file, options)
     names = Names(frame.columns, str(file))
+    rules.require_columns(names)
     for name in options.text:
         column = frame[names.require(name, "text")]
         frame[column.name] = column.astype("category")
@@ -162,7 +163,7 @@ def _read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
             frame = _with_plain_names(h5ad.as_wide_frame(path))
         else:
             raise LagmarkError(f"lagmark does not read {suffix} files. Unpack or save the table as CSV or Parquet.")
-    return _without_declared(frame, options) if options.rules.missing else frame
+    return _without_declared(frame, options) if options.rules.missing or options.rules.by_column else frame
 
 
 def _without_declared(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 
 from lagmark.arrays import Flags, Floats
+from lagmark.cohort import missing_codes, units
 from lagmark.cohort.auditing.findings import Audit, Finding, Source
 from lagmark.cohort.auditing.history import History
 from lagmark.cohort.auditing.patterns import informative_visits, sparse_risk_sets, stale_values
@@ -24,7 +26,7 @@ from lagmark.cohort.runs import run_continues, run_starts
 from lagmark.cohort.samples import AFTER_EXIT, UNKNOWN_SUBJECT
 from lagmark.cohort.subjects import NO_FOLLOW_UP
 from lagmark.cohort.times import duration
-from lagmark.errors import LagmarkError, first_few
+from lagmark.errors import LagmarkError, UnfitError, first_few
 
 MOST_FEATURES_APART = 50  # in a larger panel, staleness is judged for the samples as a whole
 _CHECKS = {AFTER_EXIT: "samples after exit", UNKNOWN_SUBJECT: "unknown subjects", NO_FOLLOW_UP: "no follow-up"}
@@ -32,9 +34,7 @@ _CHECKS = {AFTER_EXIT: "samples after exit", UNKNOWN_SUBJECT: "unknown subjects"
 
 def audit_cohort(cohort: Cohort, stale_after: float | str | None, ranges: Ranges) -> Audit:
     """Run every check that applies."""
-    subject_rows, sample_rows = cohort.source_rows
-    subjects = Source("subjects", subject_rows, cohort.ids)
-    samples = Source("assays", sample_rows, cohort.ids[cohort.samples.subject])
+    subjects, samples = _sources(cohort)
     limits, history = checked_ranges(ranges, cohort.spelling), _history(cohort)
     unusable = _unusable_columns(cohort)
     declared = [name for name in limits if cohort.role(name) == "assay"]
@@ -44,6 +44,7 @@ def audit_cohort(cohort: Cohort, stale_after: float | str | None, ranges: Ranges
     findings = [
         *(_left_out(cohort, left) for left in cohort.left_out),
         *_report_unusable([name for name in unusable if name not in covariates or not odd_spellings(covariates[name])]),
+        *_unsound(cohort, features, list(dict(numeric_columns(covariates)))),
         *implausible_values(_read(cohort, features), limits, samples),
         *implausible_values(numeric_columns(covariates), limits, subjects),
         *misspelt_categories(covariates, subjects),
@@ -57,6 +58,46 @@ def audit_cohort(cohort: Cohort, stale_after: float | str | None, ranges: Ranges
     elif stale_after is not None:
         raise LagmarkError("stale_after= needs the end of follow-up. Build the cohort with exit= and event=.")
     return Audit(findings, history)
+
+
+def audit_model(cohort: Cohort, quantities: list[str], carries_values: bool, has_panel: bool) -> list[Finding]:
+    """The checks that bear on a model of these columns. A fit itself says what it left out or refuses."""
+    (subjects, samples), history = _sources(cohort), _history(cohort)
+    markers = [name for name in quantities if cohort.role(name) == "assay"]
+    covariates = pd.DataFrame({name: cohort.labels(name) for name in quantities if cohort.role(name) == "subject"})
+    return [
+        *implausible_values(_read(cohort, markers), {}, samples),
+        *implausible_values(numeric_columns(covariates), {}, subjects),
+        *sparse_risk_sets(history, subjects),
+        *(informative_visits(history, samples) if markers or has_panel else ()),
+        *(stale_values(history, _present(cohort, markers), None, samples) if carries_values else ()),
+    ]
+
+
+def _sources(cohort: Cohort) -> tuple[Source, Source]:
+    subject_rows, sample_rows = cohort.source_rows
+    sampled = cohort.ids[cohort.samples.subject]
+    return Source("subjects", subject_rows, cohort.ids), Source("assays", sample_rows, sampled)
+
+
+def _unsound(cohort: Cohort, features: list[str], covariates: list[str]) -> list[Finding]:
+    """The columns that a fit would refuse for their missing codes or units."""
+    faults: dict[str, UnfitError] = {}
+    for names in in_blocks(features, len(cohort.samples)):
+        faults |= cohort.unsound_features(names, cohort.read_features(names))
+    for name in covariates:
+        try:
+            cohort.require_quantity(name)
+        except UnfitError as fault:
+            faults[name] = fault
+        except LagmarkError:
+            continue  # among the unusable columns
+    findings = []
+    for status, check in ((missing_codes.STATUS, "missing codes"), (units.STATUS, "mixed units")):
+        if names := [name for name, fault in faults.items() if fault.status == status]:
+            message = f"A fit refuses {first_few(names)}. {faults[names[0]]}"
+            findings.append(Finding(check, "error", len(names), message, "columns", (), ()))
+    return findings
 
 
 def stale_limit(stale_after: float | str | None, time_unit: str | None) -> float | None:
@@ -92,7 +133,7 @@ def _present(cohort: Cohort, features: list[str]) -> dict[str, Flags]:
 def _left_out(cohort: Cohort, left: Exclusion) -> Finding:
     rows, ids = cohort.left_out_rows.get(left, (np.empty(0, dtype=np.int64), left.ids))
     message = f"{left.what.capitalize()} left out: {left.reason}."
-    source = "assays" if left.what == "samples" else "subjects"
+    source = "assays" if left.what in ("samples", "results") else "subjects"
     check = _CHECKS.get(left.reason, "samples left out")
     return Finding(check, "warning", int(left.count), message, source, tuple(rows.tolist()), tuple(map(str, ids)))
 

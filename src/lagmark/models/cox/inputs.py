@@ -13,35 +13,41 @@ from lagmark.formula.hazard import HazardFormula, Term, Vocabulary, hazard_formu
 from lagmark.formula.parser import parse
 from lagmark.io import as_frame
 from lagmark.io.cells import CellRules
-from lagmark.models.cox.source import Source, cohort_source, table_source
+from lagmark.models.cox.source import IdOption, Source, cohort_source, table_source
 
 
 def read_inputs(
     text: str,
     data: Any,
     *,
-    id: str | None = None,
+    id: IdOption = None,
     features: Sequence[str] | None = None,
     cause: str | None = None,
     event_values: Any = None,
+    rules: CellRules = CellRules(),  # noqa: B008 (frozen)
+    cluster: Any = None,
 ) -> tuple[HazardFormula, Source]:
     if isinstance(data, Cohort):
-        if event_values is not None or id not in (None, "id", data.columns.id):
-            raise LagmarkError("id= and event_values= are for a ready-made table. Give them to Cohort() instead.")
+        if event_values is not None or id not in (None, "id", data.columns.id) or rules != CellRules():
+            raise LagmarkError(
+                "id= and event_values= are for a ready-made table, as are missing= and same_units=. "
+                "Give them to Cohort() instead."
+            )
         formula, source = _for_cohort(text, data, features), cohort_source(data)
     else:
-        formula, table, labels = read_table(text, data, id)
+        formula, table, labels = read_table(text, data, id, rules)
         if features is not None or formula.has_feature:
             raise LagmarkError("The keyword `feature` and features= need a Cohort. For a table, name the columns.")
-        source = table_source(table, labels, formula.outcome, id, event_values)
+        source = table_source(table, labels, formula, id, event_values, cluster)
     return formula, source if cause is None else source.for_cause(cause)
 
 
-def read_table(text: str, data: Any, id: str | None) -> tuple[HazardFormula, Table, pd.Index]:
+def read_table(text: str, data: Any, id: IdOption, rules: CellRules) -> tuple[HazardFormula, Table, pd.Index]:
     """A formula for ready-made rows, their table, and the labels that the rows came with."""
     parse(text)  # Arguments in the wrong order are blamed on the formula, not on a missing file.
-    frame = as_frame(data)
-    table = Table(frame, "the table", CellRules(), id)
+    frame = as_frame(data, [id] if id else (), rules)
+    table = Table(frame, "the table", rules, id or None)
+    rules.require_columns(table.names)
     formula = hazard_formula(text, _vocabulary(table))
     if not formula.outcome:
         raise LagmarkError(

@@ -1,7 +1,7 @@
 """What a Cox model is fitted to: a cohort's subjects, or the rows of a ready-made table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,29 @@ from lagmark.cohort import Cohort, Exclusion, event_causes, time_tolerance
 from lagmark.cohort.events import censoring_notes
 from lagmark.cohort.identifiers import as_ids
 from lagmark.cohort.intervals import Intervals
+from lagmark.cohort.missing_codes import LARGE_CODES
+from lagmark.cohort.table_checks import TableChecks
 from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError, first_few, require_choice
 from lagmark.formula.evaluate import numbers
 from lagmark.formula.functions import check_expression
+from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.scopes import Scope, subject_scope, table_scope
 from lagmark.formula.syntax import Column, Keyword, Node, columns_in, label, rewrite
+
+IdOption = str | Literal[False] | None
+USUAL_IDS = (
+    "id",
+    "usubjid",
+    "subject_id",
+    "subjid",
+    "subject",
+    "patient_id",
+    "patid",
+    "patient",
+    "participant_id",
+    "person_id",
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +67,12 @@ class Source:
         return replace(self, spans=replace(self.spans, cause=event), causes=(cause,))
 
     def weights(self, given: Any) -> Floats:
-        weights = numbers(Column("weights"), replace(self.scope, column=lambda _: self._per_unit(given, "weights")), {})
+        column = self._per_unit(given, "weights")
+        # Sampling weights take a few values, such as 1 and 9, so only a large one can be a missing code.
+        is_plain = column.dtype.kind in "iuf" and not column.isin(LARGE_CODES).any()
+        check = self.scope.require_quantity if isinstance(given, str) and not is_plain else lambda _: None
+        scope = replace(self.scope, column=lambda _: column, require_quantity=lambda _: check(given))
+        weights = numbers(Column("weights"), scope, {})
         self._refuse(~(weights >= 0), "The weight is missing or negative")
         return np.array(weights)
 
@@ -101,14 +123,15 @@ def cohort_source(cohort: Cohort) -> Source:
 
 
 def table_source(
-    table: Table, row_labels: pd.Index, outcome: tuple[Node, ...], id: str | None, event_values: Any
+    table: Table, row_labels: pd.Index, formula: HazardFormula, id: IdOption, event_values: Any, cluster: Any = None
 ) -> Source:
     """Read Surv(start, stop, event) or Surv(time, event), and check the rows."""
     if len(table) == 0:
         raise LagmarkError("There are no rows in the table.")
     scope = table_scope(table)
-    *edges, event = (_as_columns(node, table) for node in outcome)
-    times = [_times(node, table, scope) for node in edges]
+    *edges, event = (_as_columns(node, table) for node in formula.outcome)
+    of_outcome = replace(scope, require_quantity=TableChecks(table, LARGE_CODES).require_quantity)
+    times = [_times(node, table, of_outcome) for node in edges]
     start, stop = times if len(times) == 2 else (np.zeros(len(table)), times[0])
     precisions = [table.frame[table.names.require(name)].to_numpy()[:0] for node in edges for name in columns_in(node)]
     tolerance = time_tolerance(start, stop, *(empty for empty in precisions if empty.dtype.kind == "f"))
@@ -118,18 +141,26 @@ def table_source(
     if isinstance(event, Column):
         codes = table.frame[table.names.require(event.name)]
     else:
-        codes = pd.Series(numbers(event, scope, {}), name="event")
+        codes = pd.Series(numbers(event, of_outcome, {}), name="event")
     cause, causes = event_causes(codes, event_values)
     spans = Intervals(np.arange(len(table)), start, stop, cause)
-    if id is None:
-        person, ids = spans.subject, pd.RangeIndex(1, len(table) + 1)
-    else:
-        person, ids = _people(table, table.names.require(id, "id"))
-        _refuse_overlaps(spans, person, ids, tolerance)
+    person, ids = spans.subject, pd.RangeIndex(1, len(table) + 1)
+    name = _usual_id(table) if id is None else table.names.require(id, "id") if id else None
+    if name is not None:
+        people = _people(table, name)
+        grouping = [*formula.columns, *([cluster] if isinstance(cluster, str) else [])]
+        if not (overlaps := _overlaps(spans, *people, tolerance)):
+            person, ids = people
+        elif id is None and name in map(table.names.find, grouping):
+            name = None  # The user has said that it groups related rows, such as a patient's two eyes.
+        else:
+            raise LagmarkError(
+                f"Intervals of one subject overlap in {overlaps}. Nobody is at risk twice at once: correct them. If "
+                f"the rows are related subjects, give cluster='{name}' in place of id=. If '{name}' names no subject, "
+                "give id=False (--id '')."
+            )
     notes = censoring_notes(codes, cause, event_values)
-    if id is None and len(edges) == 2:
-        notes = (*notes, "With no id=, each row counts as a subject, and rows are not checked for overlaps.")
-    return Source(spans, causes, scope, person, ids, tolerance, None, id, (), notes, table, row_labels)
+    return Source(spans, causes, scope, person, ids, tolerance, None, name, (), notes, table, row_labels)
 
 
 def _as_columns(node: Node, table: Table) -> Node:
@@ -149,6 +180,10 @@ def _times(node: Node, table: Table, scope: Scope) -> Floats:
     return times
 
 
+def _usual_id(table: Table) -> str | None:
+    return next(filter(None, map(table.names.find, USUAL_IDS)), None)
+
+
 def _people(table: Table, name: str) -> tuple[Ints, pd.Index]:
     labels = as_ids(table.frame[name])
     if labels.dtype.kind == "i" and labels.is_monotonic_increasing:
@@ -156,24 +191,22 @@ def _people(table: Table, name: str) -> tuple[Ints, pd.Index]:
         return np.cumsum(new) - 1, labels[new]
     person, ids = pd.factorize(labels, sort=True)
     if person.min() < 0:
-        raise LagmarkError(f"'{name}' is missing in {table.listed(np.flatnonzero(person < 0))}. Fill it in.")
+        raise LagmarkError(
+            f"'{name}' is missing in {table.listed(np.flatnonzero(person < 0))}. Fill it in, or give id=False."
+        )
     return person, ids
 
 
-def _refuse_overlaps(spans: Intervals, person: Ints, ids: pd.Index, tolerance: float) -> None:
+def _overlaps(spans: Intervals, person: Ints, ids: pd.Index, tolerance: float) -> str:
+    """The first few pairs of rows in which a subject is at risk twice."""
     same = person[1:] == person[:-1]
     if np.all((person[1:] > person[:-1]) | (same & (spans.start[1:] >= spans.stop[:-1] - tolerance))):
-        return
+        return ""
     order = np.lexsort((spans.start, person))
     order = order[(spans.start < spans.stop - tolerance)[order]]
     earlier, later = order[:-1], order[1:]
     clash = (person[earlier] == person[later]) & (spans.start[later] < spans.stop[earlier] - tolerance)
-    if clash.any():
-        pairs = (
-            f"rows {min(a, b) + 1} and {max(a, b) + 1} (id {ids[person[a]]})"
-            for a, b in zip(earlier[clash], later[clash], strict=True)
-        )
-        raise LagmarkError(
-            f"Intervals of one subject overlap in {first_few(pairs)}. Nobody is at risk twice at once: correct them "
-            "or, if the rows are related subjects, use cluster= in place of id=."
-        )
+    return first_few(
+        f"rows {min(a, b) + 1} and {max(a, b) + 1} (id {ids[person[a]]})"
+        for a, b in zip(earlier[clash], later[clash], strict=True)
+    )

@@ -71,9 +71,13 @@ class CoxScanner:
     def fit_block(self, names: Sequence[str], values: Floats) -> list[list[FeatureFit]]:
         """For each feature of `values` (features, samples), its fit under each formula and then each cause."""
         found = [self._fit_together(layouts, names, values) for layouts in self._layouts]
+        unsound = {
+            name: FeatureFit(fault.status, str(fault))
+            for name, fault in self._cohort.unsound_features(names, values).items()
+        }
         return [
             [
-                of_cause[index][place] or self._fit_alone(name, values[place], index, cause)
+                unsound.get(name) or of_cause[index][place] or self._fit_alone(name, values[place], index, cause)
                 for index in range(len(self._formulas))
                 for cause, of_cause in zip(self.causes, found, strict=True)
             ]

@@ -30,7 +30,11 @@ def marker_values(
     # The same values as above, without the tables and copies that would take longer than the fits.
     scope, rows = sample_scope(cohort, visits), dict(zip(names, values, strict=True))
     chosen = slice(None) if len(visits) == values.shape[1] else visits
-    scope_of_block = replace(scope, column=lambda name: rows[name][chosen] if name in rows else scope.column(name))
+    scope_of_block = replace(
+        scope,
+        column=lambda name: rows[name][chosen] if name in rows else scope.column(name),
+        require_quantity=lambda name: None if name in rows else scope.require_quantity(name),  # See `fit_block`.
+    )
     return _each(names, len(visits), lambda name: numbers(with_feature(marker, name), scope_of_block, {}))
 
 
