@@ -63,7 +63,7 @@ class Visits:
 
     def column(self, name: str) -> pd.Series:
         """An assay column, one value a visit."""
-        column = self.cohort.assay_column(name)
+        column = self.cohort.labels(name)
         if self.rows is None:
             return column
         values = column.array.take(self.rows)

@@ -1,7 +1,7 @@
 """The rows on which an expression is evaluated: subjects, samples, a table's rows, or chosen times."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from lagmark.arrays import Floats, Ints
 from lagmark.cohort import Cohort
+from lagmark.cohort.table_checks import TableChecks
 from lagmark.cohort.tables import Table
 from lagmark.cohort.visits import Visits
 from lagmark.errors import LagmarkError
@@ -22,13 +23,17 @@ def _present(values: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Scope:
-    """`typical` picks the values that constants are learnt from; `describe` names a row in a message."""
+    """`typical` picks the values that constants are learnt from; `describe` names a row in a message.
+
+    `column` may hold labels, so `require_quantity` must pass before it is used as numbers.
+    """
 
     size: int
     column: Callable[[str], Any]
     describe: Callable[[int], str]
     time: Floats | None = None
     typical: Callable[[Floats], Floats] = _present
+    require_quantity: Callable[[str], None] = field(kw_only=True)
 
     def lookup(self, node: Column | Keyword) -> Any:
         if isinstance(node, Column):
@@ -39,14 +44,15 @@ class Scope:
 
 
 def subject_scope(cohort: Cohort) -> Scope:
-    return Scope(cohort.n_subjects, cohort.subject_column, partial(_name_subject, cohort))
+    column, describe = partial(_subject_labels, cohort), partial(_name_subject, cohort)
+    return Scope(cohort.n_subjects, column, describe, require_quantity=cohort.require_quantity)
 
 
 def sample_scope(cohort: Cohort, rows: Ints | None = None, first_values: bool = True) -> Scope:
     """The samples, or some of them. With `first_values`, constants come from each subject's first usable value."""
     chosen = slice(None) if rows is None else rows
     subject, time = cohort.samples.subject[chosen], cohort.samples.time[chosen]
-    return _assay_scope(cohort, subject, time, lambda name: _take(cohort.assay_column(name), chosen), first_values)
+    return _assay_scope(cohort, subject, time, lambda name: _take(cohort.labels(name), chosen), first_values)
 
 
 def visit_scope(visits: Visits) -> Scope:
@@ -56,7 +62,7 @@ def visit_scope(visits: Visits) -> Scope:
 
 def _assay_scope(cohort: Cohort, subject: Ints, time: Floats, assay: Callable[[str], Any], first_values: bool) -> Scope:
     def column(name: str) -> Any:
-        return _take(cohort.subject_column(name), subject) if cohort.role(name) == "subject" else assay(name)
+        return _take(cohort.labels(name), subject) if cohort.role(name) == "subject" else assay(name)
 
     def first_of_each_subject(values: Floats) -> Floats:
         present = ~np.isnan(values)
@@ -65,7 +71,8 @@ def _assay_scope(cohort: Cohort, subject: Ints, time: Floats, assay: Callable[[s
     def describe(row: int) -> str:
         return f"id {cohort.ids[subject[row]]} at time {time[row]:g}"
 
-    return Scope(len(time), column, describe, time, first_of_each_subject if first_values else _present)
+    typical = first_of_each_subject if first_values else _present
+    return Scope(len(time), column, describe, time, typical, require_quantity=cohort.require_quantity)
 
 
 def time_scope(time: Floats, owners: Scope | None = None, owner: Ints | None = None) -> Scope:
@@ -76,11 +83,14 @@ def time_scope(time: Floats, owners: Scope | None = None, owner: Ints | None = N
             raise LagmarkError(f"Only functions of time can be used here, not the column '{name}'.")
         return _take(owners.column(name), owner)
 
-    return Scope(len(time), column, lambda row: f"time {time[row]:g}", time)
+    require = owners.require_quantity if owners else lambda _: None
+    return Scope(len(time), column, lambda row: f"time {time[row]:g}", time, require_quantity=require)
 
 
 def table_scope(table: Table) -> Scope:
-    return Scope(len(table), partial(_table_column, table), _name_row)
+    return Scope(
+        len(table), partial(_table_column, table), _name_row, require_quantity=TableChecks(table).require_quantity
+    )
 
 
 # A fit keeps the scope of its subjects or its table, so those are made of functions that pickle.
@@ -88,8 +98,12 @@ def _name_subject(cohort: Cohort, row: int) -> str:
     return f"id {cohort.ids[row]}"
 
 
+def _subject_labels(cohort: Cohort, name: str) -> Any:
+    return cohort.labels(name) if cohort.role(name) == "subject" else cohort.subject_column(name)  # which refuses it
+
+
 def _table_column(table: Table, name: str) -> Any:
-    return table.typed(table.names.require(name))
+    return table.labels(table.names.require(name))
 
 
 def _name_row(row: int) -> str:

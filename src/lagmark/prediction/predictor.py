@@ -162,7 +162,7 @@ class Predictor:
         }
         for name in self.forecaster.columns(cohort):
             if cohort.role(name) == "subject":
-                refusals[f"{name} is missing"] = pd.isna(cohort.subject_column(name).array)
+                refusals[f"{name} is missing"] = pd.isna(cohort.labels(name).array)
         return refusals
 
 

@@ -31,7 +31,7 @@ def complete_subjects(cohort: Cohort, names: Iterable[str]) -> tuple[Flags, list
     for name in names:
         if cohort.role(name) != "subject":
             continue
-        missing = complete & pd.isna(cohort.subject_column(name).values)
+        missing = complete & pd.isna(cohort.labels(name).values)
         if missing.any():
             reason, ids = f"{name} is missing", first_ids(cohort.ids[missing])
             counts = {"subjects": missing.sum(), "events": np.count_nonzero(cohort.cause[missing])}
@@ -53,7 +53,7 @@ def usable_samples(
     faults = {f"{marker} is missing": ~measured}
     for name in predictors:
         if cohort.role(name) == "assay":
-            faults[f"{name} is missing beside {marker}"] = pd.isna(cohort.assay_column(name).values)
+            faults[f"{name} is missing beside {marker}"] = pd.isna(cohort.labels(name).values)
     if washout:
         late = samples.time > cohort.exit[samples.subject] - washout + cohort.tolerance
         faults[f"{marker} was sampled within {washout:g} of exit (washout)"] = late
