@@ -9,13 +9,16 @@ from lagmark.api.fit import Fit
 from lagmark.api.links import StudiesLinks, plots
 from lagmark.api.predict_cox import CoxPredicts
 from lagmark.cohort import Cohort
+from lagmark.cohort.auditing.notes import audit_notes
 from lagmark.errors import known_options
+from lagmark.io.cells import CellRules
 from lagmark.models.cox.design import Options
 from lagmark.models.cox.diagnostics import curves, form, proportionality, residual_tables, risk_sets
 from lagmark.models.cox.diagnostics.concordance import concordance
 from lagmark.models.cox.fit import FittedCox
 from lagmark.models.cox.inputs import read_inputs
 from lagmark.models.cox.model import CoxModel
+from lagmark.models.cox.source import IdOption
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,6 +116,9 @@ class CoxFit(StudiesLinks, CoxPredicts, Fit):
         """`survival_curve` as a figure; with competing causes, their cumulative hazards."""
         return plots("cox").survival_curves(self.survival_curve(paths), self._unit)
 
+    def _audit_notes(self) -> tuple[str, ...]:
+        return audit_notes(self.cohort or self.fitted.source.table, self.fitted.formula.columns, carries_values=True)
+
     @property
     def _unit(self) -> str | None:
         return self.result.time_unit
@@ -126,13 +132,15 @@ def cox(
     ties: str = "efron",
     weights: Any = None,
     cluster: Any = None,
-    id: str | None = None,
+    id: IdOption = None,
     init: Any = None,
     max_iter: int = 100,
     invariant: bool = True,
     features: Sequence[str] | None = None,
     cause: str | None = None,
     event_values: Any = None,
+    missing: Any = None,
+    same_units: Sequence[str] | None = None,
 ) -> CoxFit:
     """Fit a Cox model in which each marker is used as last observed.
 
@@ -143,14 +151,20 @@ def cox(
         ties: "efron" or "breslow".
         weights: The column of case weights; for a table, also an array. Fractional weights make errors robust.
         cluster: The column of groups for robust standard errors; "id" means the subject.
-        id: A table's subject column. With it, overlaps are refused and recurrent events get robust errors.
+        id: A table's subject column; by default one named as such, and False for none. With it, overlaps are
+            refused and recurrent events get robust errors.
         init: Starting values, in the order of `coefficients`.
         max_iter: The most Newton steps; 0 only evaluates the model at `init`.
         invariant: Whether links bring the nuisance terms that free the fit from where a marker's zero lies.
         features: The features for which the keyword `feature` stands; by default all of the cohort's.
         cause: The one competing cause to fit; by default each has its own coefficients.
         event_values: For a table, the values that mean an event, or a dict of competing causes.
+        missing: For a table, its marks for a missing value, as in `Cohort`.
+        same_units: For a table, the columns that are on one scale whatever their column of units says.
     """
     options = Options(ties, weights, cluster, invariant, max_iter)
-    hazard, source = read_inputs(formula, data, id=id, features=features, cause=cause, event_values=event_values)
+    rules = CellRules.of(missing, same_units=same_units)
+    hazard, source = read_inputs(
+        formula, data, id=id, features=features, cause=cause, event_values=event_values, rules=rules, cluster=cluster
+    )
     return CoxFit(FittedCox(hazard, source, options, init))

@@ -1,6 +1,8 @@
 """What every fitted model offers."""
 
 import os
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +66,13 @@ class Fit(ShowsSummary):
         rows = [(each.what, each.count, each.reason, each.ids) for each in self.result.left_out]
         return pd.DataFrame(rows, columns=["what", "count", "reason", "ids"])
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
-        """What a reader should know about this fit."""
-        return self.result.notes
+        """What a reader should know about this fit, with the audit's serious findings about its data."""
+        return (*self.result.notes, *self._audit_notes())
+
+    def _audit_notes(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def loglik(self) -> float:
@@ -101,7 +106,7 @@ class Fit(ShowsSummary):
 
     def summary(self, include_ids: bool = True) -> Summary:
         """The estimates, the conventions behind them and what was left out, as text that a notebook shows as HTML."""
-        return summarise(self.result, include_ids)
+        return summarise(replace(self.result, notes=self.notes), include_ids)
 
     def report(self, path: str | os.PathLike[str], include_ids: bool = False, profile: Any = None) -> Path:
         """Write one self-contained HTML page. It shows no id and no single subject's data unless `include_ids`.

@@ -8,6 +8,7 @@ from lagmark.api.fit import Fit
 from lagmark.api.links import StudiesLinks, plots
 from lagmark.api.predict_joint import JointPredicts
 from lagmark.cohort import Cohort
+from lagmark.cohort.auditing.notes import audit_notes
 from lagmark.errors import require_choice
 from lagmark.models.joint.diagnostics import outcomes, subjects
 from lagmark.models.joint.diagnostics.pictures import subject_panels
@@ -51,6 +52,9 @@ class JointFit(JointPredicts, StudiesLinks, Fit):
             if name in _OF_COX:
                 raise AttributeError(f"{name} belongs to a Cox fit. For a joint fit, {_OF_COX[name]}.")
             return object.__getattribute__(self, name)
+
+    def _audit_notes(self) -> tuple[str, ...]:
+        return audit_notes(self.cohort, self.fitted.formula.columns)
 
     def trajectories(self, ids: Any = None, times: Any = None) -> pd.DataFrame:
         """The fitted trajectories, with 95% limits and the population's; by default everyone's, at their samples."""

@@ -9,11 +9,13 @@ import numpy as np
 from lagmark.api.penalized_result import PenalizedCoxFit
 from lagmark.arrays import Floats
 from lagmark.errors import LagmarkError, known_options
+from lagmark.io.cells import CellRules
 from lagmark.io.names import as_list
 from lagmark.models.cox.design import Options
 from lagmark.models.cox.penalized.fit import FittedPath, Settings
 from lagmark.models.cox.penalized.terms import read_request
 from lagmark.models.cox.penalized.validation import check_folds
+from lagmark.models.cox.source import IdOption
 
 MAX_PENALTIES = 2_000
 
@@ -34,9 +36,11 @@ def penalized_cox(
     seed: int = 1,
     ties: str = "efron",
     weights: Any = None,
-    id: str | None = None,
+    id: IdOption = None,
     cause: str | None = None,
     event_values: Any = None,
+    missing: Any = None,
+    same_units: Sequence[str] | None = None,
 ) -> PenalizedCoxFit:
     """Fit a time-dependent Cox model along a path of elastic-net penalties.
 
@@ -55,9 +59,11 @@ def penalized_cox(
         seed: The seed for dealing subjects into folds.
         ties: "efron" or "breslow".
         weights: The column of case weights; for a table, also an array.
-        id: A table's subject column, which cross-validation needs.
+        id: A table's subject column, which cross-validation needs; by default as in `cox`.
         cause: The competing cause to fit, if there are several.
         event_values: For a table, the values that mean an event, or a dict of competing causes.
+        missing: For a table, its marks for a missing value, as in `Cohort`.
+        same_units: For a table, the columns that are on one scale whatever their column of units says.
     """
     if not isinstance(l1_ratio, Real) or not 0 <= l1_ratio <= 1:
         raise LagmarkError(f"l1_ratio={l1_ratio!r} must be a number from 0 (ridge) to 1 (lasso).")
@@ -71,8 +77,16 @@ def penalized_cox(
     strengths = None if penalties is None else _falling(penalties)
     settings = Settings(float(l1_ratio), standardize, strengths, length, min_ratio, folds, seed)
     options = Options(ties, weights)
+    rules = CellRules.of(missing, same_units=same_units)
     request = read_request(
-        formula, data, id=id, features=features, unpenalized=unpenalized, cause=cause, event_values=event_values
+        formula,
+        data,
+        id=id,
+        features=features,
+        unpenalized=unpenalized,
+        cause=cause,
+        event_values=event_values,
+        rules=rules,
     )
     if isinstance(folds, str):
         request.source.scope.column(folds)  # A misspelt name is refused now, not when the folds are first needed.

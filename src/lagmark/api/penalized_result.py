@@ -1,11 +1,13 @@
 """A fitted elastic-net path."""
 
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from lagmark.cohort.auditing.notes import audit_notes
 from lagmark.errors import LagmarkError, first_few
 from lagmark.formula.hazard import term_name, written
 from lagmark.formula.syntax import columns_in
@@ -73,7 +75,7 @@ class PenalizedCoxFit:
         """The subjects, events, samples and person-time that the fit did not use, by reason, with the first ids."""
         return pd.DataFrame(map(vars, self._fitted.left_out), columns=["what", "count", "reason", "ids"])
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know about this fit."""
         fitted, notes = self._fitted, []
@@ -82,7 +84,8 @@ class PenalizedCoxFit:
         if not self.converged:
             failed = fitted.path.strengths[~fitted.path.converged]
             notes.append(f"The fit did not converge at the penalties {first_few(map(number, failed))}.")
-        return (*fitted.notes, *notes)
+        source, columns = fitted.request.source, fitted.request.formula.columns
+        return (*fitted.notes, *notes, *audit_notes(source.cohort or source.table, columns, carries_values=True))
 
     def penalty(self, rule: float | str = "best") -> float:
         """The penalty that a rule chooses."""

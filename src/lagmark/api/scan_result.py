@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lagmark.cohort import Cohort
+from lagmark.cohort.auditing.notes import audit_notes
 from lagmark.errors import LagmarkError, first_few
 from lagmark.io.names import Names
 from lagmark.records.protocols import Fitted, Scanner
@@ -100,7 +101,7 @@ class Scan(ShowsSummary):
         counts = [
             f"In {rows.nunique():,} of {total:,} features {_WARNINGS[flag]}" for rows, flag in flagged if len(rows)
         ]
-        return (*counts, *self.cohort.notes)
+        return (*counts, *self.cohort.notes, *audit_notes(self.cohort, (), has_panel=True))
 
     def ranked(self, n: int | None = None) -> pd.DataFrame:
         """The `n` rows of `by_feature` with the smallest p-values; by default all that have one."""

@@ -38,7 +38,7 @@ def add_fit(run: Run, fit: Any, saving: Settings) -> None:
     sizes = {name: getattr(result, name) for name in ("n_subjects", "n_events", "n_samples", "loglik", "aic", "bic")}
     run.facts(model=result.estimator, formula=result.formula, converged=result.converged, **sizes)
     run.facts(standardised=fit.standardised, nuisance=fit.nuisance, parameters=fit.parameters, tests=fit.tests)
-    run.facts(conventions=result.conventions, left_out=fit.left_out, notes=result.notes)
+    run.facts(conventions=result.conventions, left_out=fit.left_out, notes=fit.notes)
     run.show(fit.summary())
     if saving:
         run.file_at(saving["save"], fit.save)

@@ -33,7 +33,7 @@ def write_fit_report(fit: Any, path: str | os.PathLike[str], include_ids: bool =
     ]
     paragraph = methods(result.estimator, result.formula, summary.sizes(result), conventions, result.markers)
     title = summary.model_name(result)
-    return Page(title, result.formula, finding(result), result.notes, chapters, paragraph, include_ids).write(path)
+    return Page(title, result.formula, finding(result), fit.notes, chapters, paragraph, include_ids).write(path)
 
 
 def _forest(result: Result) -> list[Picture]:

@@ -9,9 +9,10 @@ from lagmark.cohort.tables import Table
 from lagmark.errors import LagmarkError, did_you_mean, first_few
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula, term_name, written
 from lagmark.formula.links import Link
+from lagmark.io.cells import CellRules
 from lagmark.io.names import as_list
 from lagmark.models.cox.inputs import read_inputs, read_table
-from lagmark.models.cox.source import Source, table_source
+from lagmark.models.cox.source import IdOption, Source, table_source
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,21 @@ def read_request(
     text: str,
     data: Any,
     *,
-    id: str | None,
+    id: IdOption,
     features: Sequence[str] | None,
     unpenalized: Sequence[str] | None,
     cause: str | None,
     event_values: Any,
+    rules: CellRules,
 ) -> Request:
     """The terms that hold `feature` are penalised or, if none does, all are; `unpenalized` exempts some."""
     if isinstance(data, Cohort):
         generic = hazard_formula(text, Vocabulary.of(data))
-        formula, source = read_inputs(text, data, id=id, features=features, event_values=event_values)
+        formula, source = read_inputs(text, data, id=id, features=features, event_values=event_values, rules=rules)
     else:
-        generic, table, labels = read_table(text, data, id)
+        generic, table, labels = read_table(text, data, id, rules)
         formula = _for_table(generic, table, features)
-        source = table_source(table, labels, formula.outcome, id, event_values)
+        source = table_source(table, labels, formula, id, event_values)
     if cause is None and len(source.causes) > 1:
         raise LagmarkError(f"A penalised fit takes one cause. Name it with cause=: {first_few(source.causes)}.")
     names = list(map(term_name, formula.terms))
