@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from lagmark import __version__
+from lagmark.cli.data_options import FILES
 from lagmark.cli.parameters import Settings
 from lagmark.errors import LagmarkError, did_you_mean
 
@@ -33,7 +34,11 @@ def input_files(settings: Settings) -> dict[str, Path]:
     named = {name: value for name, value in settings.items() if not isinstance(value, tuple)}
     for name in settings.keys() - named.keys():
         named |= {f"{name}_{place}": item for place, item in enumerate(settings[name], start=1)}
-    return {name: path for name, path in named.items() if isinstance(path, Path) and path.is_file()}
+    return {name: path for name, path in named.items() if isinstance(path, Path) and _is_input(name, path)}
+
+
+def _is_input(name: str, path: Path) -> bool:
+    return path.is_file() or (name in FILES and path.is_dir())
 
 
 def identity(analysis: Settings) -> str:
@@ -113,5 +118,8 @@ def _stored(value: Any, folder: Path) -> Any:
 
 
 def _sha256(path: Path) -> str:
+    if path.is_dir():  # Its parts' names may hold values, as site=A does.
+        parts = [(part.relative_to(path).as_posix(), _sha256(part)) for part in sorted(path.glob("*"))]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
