@@ -19,7 +19,7 @@ def written(style):
 
 
 STYLES = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%d%b%Y", "%B %d, %Y", "%Y%m%d"]
-STYLES += ["%Y-%m-%dT%H:%M:%S+02:00", "%m/%d/%Y %I:%M %p", "%d%b%Y:%H:%M:%S"]
+STYLES += ["%Y-%m-%dT%H:%M:%S+02:00", "%m/%d/%Y %I:%M %p", "%d%b%Y:%H:%M:%S", "%m/%d/%Y %H:%M %p"]
 
 
 @pytest.mark.parametrize(

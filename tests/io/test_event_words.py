@@ -16,6 +16,7 @@ def cohort_of(values, event_values):
     [
         *(("death", slip) for slip in ("deaht", "deth", "deatth", "dwath", "Deaths", "died", "Dead", "death?")),
         ("death", "Death (cardiac)"),
+        ("dead", "daed"),
         ("relapse", "relapsed"),
         ("heart failure", "heart-failure"),
         ("heart failure", "hart failure"),
@@ -23,7 +24,6 @@ def cohort_of(values, event_values):
             ("MI", kind)
             for kind in ("M.I.", "MI fatal", "non-fatal MI", "MI, not fatal", "myocardial infarction", "AMI")
         ),
-        ("MI fatal", "MI"),
         ("death", "died without relapse"),
         ("death", "fatal stroke"),
         ("yes", "Y"),
@@ -48,6 +48,7 @@ def test_a_near_miss_is_refused(event, variant):
         ("type I", "type II"),
         ("PD", "SD"),
         ("CHD", "CVD"),
+        ("death after relapse", "relapse"),
         ("progression", "regression"),
         ("relapse", "alive without relapse"),
         ("death", "non-fatal stroke"),

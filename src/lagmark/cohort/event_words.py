@@ -23,29 +23,27 @@ def names_no_event(name: str) -> bool:
 
 def may_be_meant(value: str, event: str) -> bool:
     """Both are in lower case. "deaht", "died" and "death (cardiac)" may mean "death"; "no death" does not."""
-    words, event_words = _meanings(value), _meanings(event)
+    words, event_words = _words(value), _words(event)
     denied = _negated(value) ^ _negated(event)
     if not re.search(r"[^\W\d_]|\?", value) or not words or not event_words:
         return False
-    if "".join(words) == "".join(event_words):
+    if "".join(words) == "".join(event_words) or _abbreviates(event_words, words) or _abbreviates(words, event_words):
         return True
-    return any(
-        _abbreviates(short, long) or all(any(_alike(word, other) for other in {*long} - denied) for word in short)
-        for short, long in ((event_words, words), (words, event_words))
-    )
+    affirmed = [word for word in words if _meaning(word) not in denied]
+    return all(any(_alike(word, other) for other in affirmed) for word in event_words)
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", text)
 
 
-def _meanings(text: str) -> list[str]:
-    return [_SYNONYMS.get(word, word) for word in _words(text)]
+def _meaning(word: str) -> str:
+    return _SYNONYMS.get(word, word)
 
 
 def _negated(text: str) -> set[str]:
     """In "non-fatal MI" only "fatal" is denied."""
-    return {word for phrases in _NEGATED.findall(text) for word in _meanings(" ".join(phrases))}
+    return {_meaning(word) for phrases in _NEGATED.findall(text) for word in _words(" ".join(phrases))}
 
 
 def _abbreviates(short: list[str], long: list[str]) -> bool:
@@ -57,10 +55,12 @@ def _abbreviates(short: list[str], long: list[str]) -> bool:
 
 
 def _alike(first: str, second: str) -> bool:
-    """The same word, perhaps with another ending or one slip of the pen."""
+    """The same word or a synonym, perhaps with another ending or one slip of the pen."""
     short, long = sorted((first, second), key=len)
+    if _meaning(short) == _meaning(long):
+        return True
     if not (short + long).isalpha() or len(short) < _SHORTEST_WITH_SLIPS - 1:
-        return short == long
+        return False
     match = SequenceMatcher(None, short, long)
     if len(long) < _SHORTEST_WITH_SLIPS:
         return match.quick_ratio() == 1  # the same letters

@@ -29,12 +29,22 @@ LARGE_CODES = CODES[(CODES <= -99) | (CODES >= 997)]
 def may_have_codes(block: Floats) -> Flags:
     """A quick look at each row of (features, samples). Codes are chosen beyond the range, so most rows have none."""
     lowest, highest = (end.reduce(block, axis=1, initial=np.nan) for end in (np.fmin, np.fmax))
-    found = _among(lowest, CODES) | _among(highest, CODES)
-    for place in np.flatnonzero(~found & (highest > _NINES[0])):  # A few wild results may lie beyond one.
-        nines = _NINES[bisect(_NINES, highest[place]) - 1]
-        cells = np.count_nonzero(block[place] == nines)
-        found[place] = cells >= _MANY and np.count_nonzero(block[place] > _NEAR * nines) < 1.5 * cells
+    found = _among(lowest, CODES) | (_among(highest, CODES) & (highest != 9))
+    if (floored := np.flatnonzero(found & (lowest >= -9) & ~_among(highest, CODES))).size:
+        found[floored] = ~_has_own_floor(block[floored, :64], lowest[floored], highest[floored])
+    # Counts reach 9, and a few wild results may lie beyond 999.
+    for place in np.flatnonzero(~found & ((highest == 9) | (highest > 99))).tolist():
+        row, top = block[place], float(highest[place])
+        nines, fewest = (9, 2) if top == 9 else (_NINES[bisect(_NINES, top) - 1], _MANY)
+        cells = np.count_nonzero(row == nines)
+        found[place] = cells >= fewest and np.count_nonzero(row > _NEAR * nines) < 1.5 * cells
     return found
+
+
+def _has_own_floor(first: Floats, lowest: Floats, highest: Floats) -> Flags:
+    """The rows whose lowest value, from -1 to -9, is a logarithm of a pseudocount or the end of a score."""
+    is_score = ~np.any(first % 1 > 0, axis=1) & np.any((first >= 0) & (first <= lowest[:, None] + 5), axis=1)
+    return (highest <= 0) | ((lowest > -9) & (is_score | ~np.isclose(highest, highest.round(2), 1e-7)))
 
 
 def missing_codes(values: Floats, codes: Floats = CODES) -> list[float]:

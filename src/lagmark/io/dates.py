@@ -92,7 +92,10 @@ def _day_and_clock(text: str) -> tuple[str, str]:
     """From "3rd April 2021 1:05 PM" to "3 apr 2021" and "1:05pm"."""
     written = _DATE.fullmatch(text.lower())
     *fields, clock = written.groups() if written else [None]
-    return " ".join(filter(None, fields)), (clock or "0:00").replace(" ", "")
+    clock = (clock or "0:00").replace(" ", "")
+    return " ".join(filter(None, fields)), re.sub(
+        r"^(0?0:.*)am|^((?:1[3-9]|2\d):.*)pm", r"\1\2", clock
+    )  # as in 13:05 PM
 
 
 def _strptime(texts: Sequence[str], formats: Sequence[str]) -> np.ndarray:
