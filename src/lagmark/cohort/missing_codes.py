@@ -1,7 +1,5 @@
 """Numbers such as -999, which forms write for "not done", among a column's true results."""
 
-from bisect import bisect
-
 import numpy as np
 
 from lagmark.arrays import Flags, Floats
@@ -32,12 +30,15 @@ def may_have_codes(block: Floats) -> Flags:
     found = _among(lowest, CODES) | (_among(highest, CODES) & (highest != 9))
     if (floored := np.flatnonzero(found & (lowest >= -9) & ~_among(highest, CODES))).size:
         found[floored] = ~_has_own_floor(block[floored, :64], lowest[floored], highest[floored])
-    # Counts reach 9, and a few wild results may lie beyond 999.
-    for place in np.flatnonzero(~found & ((highest == 9) | (highest > 99))).tolist():
-        row, top = block[place], float(highest[place])
-        nines, fewest = (9, 2) if top == 9 else (_NINES[bisect(_NINES, top) - 1], _MANY)
-        cells = np.count_nonzero(row == nines)
-        found[place] = cells >= fewest and np.count_nonzero(row > _NEAR * nines) < 1.5 * cells
+    # Counts reach 9, and a few wild results may lie beyond 999. A glance rules out the rows with many up there.
+    rows = np.flatnonzero(~found & ((highest == 9) | (highest > 99)))
+    nines = np.array([9, *_NINES])[np.searchsorted(_NINES, highest[rows], "right")]
+    glance = block[rows, :: 1 + block.shape[1] // 32]
+    is_rare = np.count_nonzero((_FAR * glance > nines[:, None]) & (glance != nines[:, None]), axis=1) < _MANY
+    for place, code in zip(rows[is_rare].tolist(), nines[is_rare].tolist(), strict=True):
+        cells = np.count_nonzero(block[place] == code)
+        is_repeated = cells >= (2 if code == 9 else _MANY)
+        found[place] = is_repeated and np.count_nonzero(block[place] > _NEAR * code) < 1.5 * cells
     return found
 
 
@@ -101,7 +102,7 @@ def _impossible(distinct: Floats, counts: np.ndarray, is_code: Flags) -> Flags:
     highest, lowest = distinct[negative][-1], distinct[~negative][:6]
     # -1 is also a score, or log2(0 + 0.5). As a code it stands well below results that were written with few decimals.
     is_apart = lowest[0] - highest > 5 * np.median(np.diff(lowest)) and np.allclose(lowest, lowest.round(2), 1e-7)
-    return negative & (highest <= -9 or (is_apart and counts[negative].sum() >= 2 * _MANY))
+    return negative & (highest <= -9 or (is_apart and 2 * _MANY <= counts[negative].sum() < counts.sum() / 4))
 
 
 def _far_above(distinct: Floats, counts: np.ndarray, is_code: Flags) -> Flags:

@@ -14,6 +14,7 @@ from lagmark.io.names import code_key
 _IN_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 _IN_ANY_ORDER = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p")
+_NEEDLESS_HALF = re.compile(r"^(0?0:.*)am|^((?:1[3-9]|2\d):.*)pm")  # as in 13:05 PM
 ORDERS = tuple(_IN_ORDER)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
 _DATE = re.compile(
@@ -92,10 +93,8 @@ def _day_and_clock(text: str) -> tuple[str, str]:
     """From "3rd April 2021 1:05 PM" to "3 apr 2021" and "1:05pm"."""
     written = _DATE.fullmatch(text.lower())
     *fields, clock = written.groups() if written else [None]
-    clock = (clock or "0:00").replace(" ", "")
-    return " ".join(filter(None, fields)), re.sub(
-        r"^(0?0:.*)am|^((?:1[3-9]|2\d):.*)pm", r"\1\2", clock
-    )  # as in 13:05 PM
+    clock = _NEEDLESS_HALF.sub(r"\1\2", (clock or "0:00").replace(" ", ""))
+    return " ".join(filter(None, fields)), clock
 
 
 def _strptime(texts: Sequence[str], formats: Sequence[str]) -> np.ndarray:
