@@ -58,7 +58,7 @@ def test_a_joint_fit_says_what_stands_for_a_cox_diagnostic(cohort):
 
 
 def test_a_table_with_no_id_says_that_rows_are_counted(cohort):
-    fits = [lm.cox("Surv(start, stop, event) ~ f0000", cohort.start_stop(), id=id) for id in (None, "id")]
+    fits = [lm.cox("Surv(start, stop, event) ~ f0000", cohort.start_stop(), id=id) for id in (False, None)]
     assert ["each row counts as a subject" in fit.summary() for fit in fits] == [True, False]
 
 

@@ -194,7 +194,7 @@ def test_no_events():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"stop": [4, 3]}, {"id": "id"}, r"overlap in rows 1 and 2 \(id 7\)"),
+        ({"start": 0, "stop": [4, 3]}, {"id": "id"}, r"overlap in rows 1 and 2 \(id 7\)"),
         ({"stop": [4, -1]}, {}, "'stop' is before 'start' in row 2"),
         ({"stop": [4, None]}, {}, "'stop' is missing in row 2"),
         ({"id": [7, None]}, {"id": "id"}, "'id' is missing in row 2"),
@@ -210,7 +210,7 @@ def test_no_events():
     ],
 )
 def test_faulty_tables_and_options_are_refused(change, options, message):
-    table = pd.DataFrame({"id": 7, "start": 0, "stop": [4, 5], "event": [1, 0], "x": [1, 2], **change})
+    table = pd.DataFrame({"id": 7, "start": [0, 4], "stop": [4, 5], "event": [1, 0], "x": [1, 2], **change})
     with pytest.raises(lm.LagmarkError, match=message):
         lm.cox(SURV + "x", table, **options)
 

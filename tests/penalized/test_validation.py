@@ -64,7 +64,11 @@ def test_the_true_features_are_selected_from_more_features_than_subjects():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "id="), ({"id": "id", "folds": "start"}, "one label"), ({"id": "id", "folds": 500}, "more than the 100")],
+    [
+        ({"id": False}, "id="),
+        ({"id": "id", "folds": "start"}, "one label"),
+        ({"id": "id", "folds": 500}, "more than the 100"),
+    ],
 )
 def test_folds_never_split_a_subject(options, message):
     fit = lm.penalized_cox("Surv(start, stop, event) ~ f0000 + f0001", rows_of(panel()), **options)

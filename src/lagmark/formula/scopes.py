@@ -17,6 +17,10 @@ from lagmark.errors import LagmarkError
 from lagmark.formula.syntax import TIME, Column, Keyword
 
 
+def _unchecked(name: str) -> None:
+    """For columns that do not come from a user's table."""
+
+
 def _present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
@@ -33,7 +37,7 @@ class Scope:
     describe: Callable[[int], str]
     time: Floats | None = None
     typical: Callable[[Floats], Floats] = _present
-    require_quantity: Callable[[str], None] = field(kw_only=True)
+    require_quantity: Callable[[str], None] = field(default=_unchecked, kw_only=True)
 
     def lookup(self, node: Column | Keyword) -> Any:
         if isinstance(node, Column):
@@ -83,7 +87,7 @@ def time_scope(time: Floats, owners: Scope | None = None, owner: Ints | None = N
             raise LagmarkError(f"Only functions of time can be used here, not the column '{name}'.")
         return _take(owners.column(name), owner)
 
-    require = owners.require_quantity if owners else lambda _: None
+    require = owners.require_quantity if owners else _unchecked
     return Scope(len(time), column, lambda row: f"time {time[row]:g}", time, require_quantity=require)
 
 
