@@ -45,6 +45,8 @@ def test_a_feature_in_two_units_is_refused_and_the_others_are_not(value, name):
         ("value", {"unit": np.where(OTHER, "ICU", "ward")}),
         ("value", {"unit": np.where(LONG["feature"] == "f0000", "mg/L", "%")}),
         ("value", {"flag": np.where(OTHER, "L", "H"), "dose": 1, "dose_unit": TWO_UNITS}),
+        ("value", {"arm": np.where(OTHER, "10 mg/kg", "20 mg/kg"), "normal": np.where(OTHER, "1-5 g/L", "2-6 g/L")}),
+        ("value", {"immunity_measure": OTHER * 1.0, "side": np.where(OTHER, "R/L", "L/R")}),
         ("value", {"original_unit": TWO_UNITS, "unit": "mg/L"}),
         ("AVAL", {"LBORRESU": TWO_UNITS, "LBSTRESU": "mg/L"}),
         ("result_si", {"unit": TWO_UNITS, "unit_si": "mg/L"}),

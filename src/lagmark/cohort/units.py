@@ -13,10 +13,12 @@ STATUS = "mixed_units"
 _CELLS_EXAMINED = 2_000
 _POWERS = {"k": 3, "": 0, "d": -1, "c": -2, "m": -3, "u": -6, "mc": -6, "micro": -6, "n": -9, "p": -12, "f": -15}
 _PREFIX = f"({'|'.join(_POWERS)})"
-_CONCENTRATION = re.compile(rf"(?:x?10[\^*e]?(\d+)|{_PREFIX}(g|mol|eq|i?u|kat|osm|cells?|copies|))/{_PREFIX}l")
-_UNIT = re.compile(rf"\S*/({_PREFIX}(l|g|mol|m2)|min|h|hr)\b.*|%|[kmunp](g|mol)|[munp]m|cm|fl|lbs?|mmhg|kpa|°[cf]")
+_AMOUNT = rf"(?:x?10[\^*e]?(\d+)|{_PREFIX}(g|mol|eq|i?u|kat|osm|cells?|copies|l|))"
+_CONCENTRATION = re.compile(rf"{_AMOUNT}/{_PREFIX}l")
+# "10 mg/kg" is a dose, and "3.5-5.0 g/dL" a range.
+_UNIT = re.compile(rf"{_AMOUNT}/({_PREFIX}(l|g|mol|m2)|min|hr?)\b.*|%|[kmunp](g|mol)|[cmun]m|fl|lbs?|mmhg|kpa|°[cf]")
 _UNIT_WORD = re.compile(r"unit(?:of)?measure(?:ment)?|unit[eé]?s?|uom|einheit|unidade?|eenheid|enhe[td]|unità")
-_SURE_NAME = re.compile(r"uom|measure|concept|(avalu|resu)$")
+_SURE_NAME = re.compile(r"unitofmeasure|unitconceptid|(uom|avalu|resu)$")
 _FILLERS = re.compile(r"result|value|lab|test|conceptid|sourcevalue|name|code")
 _OF_ANOTHER = re.compile(r"orig|raw|dose|age$|time|range|ref")
 
@@ -49,8 +51,8 @@ def _owners(name: str, stem: str, names: Names) -> list[str]:
 def _holds_units(frame: pd.DataFrame, name: str, is_text: bool) -> bool:
     """By its cells, whatever its name. A column named "unit" may be a hospital's."""
     is_named = _UNIT_WORD.search(name.lower()) or name.upper().endswith(("AVALU", "RESU"))
-    if not is_text and not is_named:
-        return False
+    if not is_text:
+        return bool(is_named) and name_key(name) == "unitconceptid"  # OMOP's
     if is_named and _SURE_NAME.search(name_key(name)):
         return True
     cells = frame[name] if is_named else frame[name].iloc[:: 1 + len(frame) // _CELLS_EXAMINED]
