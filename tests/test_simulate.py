@@ -141,9 +141,51 @@ def test_the_true_weight_curve_integrates_to_alpha():
         ({"link": "valeu"}, "Did you mean 'value'"),
         ({"link": "weighted"}, "needs window"),
         ({"window": 2}, "takes no window"),
+        ({"link": "slope", "bend": 1}, "takes no bend"),
+        ({"time_scale": "age", "max_entry": 2}, "takes no max_entry"),
+        ({"serial_time": 5}, "serial_sd="),
         ({"noise": 1}, "Did you mean 'noise_"),
     ],
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(lm.LagmarkError, match=message):
         lm.simulate(**options)
+
+
+@pytest.mark.parametrize("options", [{"lag": 1.5}, {"lag": 1.5, "early": "zero"}, {"lag": 0, "time_scale": "age"}])
+def test_events_follow_a_marker_that_bends_and_swings(options):
+    cohort = lm.simulate(6000, alpha=0.8, bend=1, serial_sd=0.8, event_rate=0.4, **options)
+    people, lag, t = cohort.subjects, options["lag"], (np.arange(500) + 0.5) / 50
+    marker = cohort.truth.latent(np.maximum(t - lag, 0))[0] * ("early" not in options or t >= lag)
+    offset = (cohort.truth.log_rate + 0.04 * (people.age - 58) + 0.3 * people.sex + 0.02 * (people.bmi - 27)).to_numpy()
+    baseline = np.exp(0.04 * t) if "time_scale" in options else 1.3 * t**0.3
+    followed = (cohort.exit - cohort.entry)[:, None]
+    expected = baseline * np.exp(offset[:, None] + 0.8 * marker) / 50 * (t < followed)
+    events = (np.abs(t - followed) <= 0.01) * cohort.cause[:, None]
+    swing = marker - cohort.truth.trajectories[0] @ np.maximum(t - lag, 0) ** np.arange(2)[:, None]
+    for cells in (swing > 0.5, swing <= 0.5, np.broadcast_to(t < 1, swing.shape)):
+        assert abs(events[cells].sum() - expected[cells].sum()) < 3.5 * np.sqrt(expected[cells].sum())
+
+
+def test_swings_a_bend_confounding_and_a_variant_have_their_stated_sizes():
+    cohort = lm.simulate(20_000, bend=0.8, serial_sd=0.7, serial_time=3, slope_spread=0, confounding=2, variant=4)
+    lines, (start, later) = cohort.truth.trajectories[0], cohort.truth.latent([0, 3])[0].T
+    swings = start - lines[:, 0], later - lines @ [1, 3]
+    assert (swings[0].mean(), swings[0].std()) == pytest.approx((0.8, 0.7), abs=0.02)
+    assert np.corrcoef(swings)[0, 1] == pytest.approx(np.exp(-1), abs=0.02)
+    people = cohort.subjects
+    np.testing.assert_allclose(lines[:, 1], 0.1 + 0.016 * (people.age - 58), atol=1e-12)
+    level = lines[:, 0] - 0.1 * (people.age - 58) - people.sex - 0.1 * (people.bmi - 27)
+    assert (level.mean(), level.var()) == pytest.approx((0.3 * 4, 1 + 0.21 * 16), rel=0.04)
+
+
+def test_what_the_laboratory_reports():
+    def results(**options):
+        return simulate_tables(3000, alpha=0, **options)[1]["f0000"]
+
+    plain = results()
+    np.testing.assert_allclose(results(scale="skewed"), np.exp(plain / 2), rtol=1e-2)
+    np.testing.assert_allclose(results(floored=0.3), plain.clip(lower=plain.quantile(0.3)), atol=1e-4)
+    counts = np.expm1(results(scale="counts"))
+    np.testing.assert_allclose(counts, counts.round(), rtol=1e-3, atol=1e-3)
+    assert (results(outliers=0.1) != plain).mean() == pytest.approx(0.1, abs=0.01)

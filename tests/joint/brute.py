@@ -4,7 +4,12 @@ import itertools
 import re
 
 import numpy as np
-from scipy import stats
+from scipy import interpolate, stats
+
+
+def lines(*markers):
+    """The marker formulas of straight lines."""
+    return [f"{marker} ~ time + (time | id)" for marker in markers]
 
 
 def group(fit, title):
@@ -60,7 +65,7 @@ def condition(z, residual, noise, covariance):
     return density, gain @ residual, vectors * np.sqrt(np.maximum(values, 0))
 
 
-def polynomial_loglik(fit, cohort, markers, log_hazards, *, degree=1, cuts=(), origin=0.0, points=21, graded=11):
+def polynomial_loglik(fit, cohort, markers, log_hazards, *, degree=1, cuts=(), points=21, graded=11):
     """For markers {name: values} with polynomial fixed and random effects of time.
 
     Each of `log_hazards`, one a cause, maps (subject's row, times, coefficients) to (draws, times), where the
@@ -77,17 +82,44 @@ def polynomial_loglik(fit, cohort, markers, log_hazards, *, degree=1, cuts=(), o
         z = np.vstack([np.kron(np.eye(len(markers))[m], x) for m, x in enumerate(powers)])
         y = np.concatenate([np.asarray(values)[rows] for values, rows in zip(markers.values(), kept, strict=True)])
         noise = np.repeat(sigma, [len(x) for x in powers])
-
-        def log_probability(z, residual, noise, end, cause, subject=subject):
-            density, mean, root = condition(z, residual, noise, covariance)
-            b = (beta.ravel() + mean + draws @ root.T).T.reshape(len(markers), degree + 1, -1, 1)
-            t, w = time_rule(origin, end, cuts(subject) if callable(cuts) else cuts, graded)
-            with np.errstate(over="ignore"):
-                log = -sum(np.exp(each(subject, t, b)) @ w for each in log_hazards)
-            log = log + (log_hazards[cause - 1](subject, np.array([end]), b)[:, 0] if cause else 0.0)
-            return density + np.log(weights @ np.exp(log))
-
-        total += log_probability(z, y - z @ beta.ravel(), noise, cohort.exit[i], cohort.cause[i])
-        if cohort.entry[i] > origin:
-            total -= log_probability(z[:0], y[:0], noise[:0], cohort.entry[i], 0)
+        density, mean, root = condition(z, y - z @ beta.ravel(), noise, covariance)
+        b = (beta.ravel() + mean + draws @ root.T).T.reshape(len(markers), degree + 1, -1, 1)
+        end, cause = cohort.exit[i], cohort.cause[i]
+        t, w = time_rule(cohort.entry[i], end, cuts(subject) if callable(cuts) else cuts, graded)
+        with np.errstate(over="ignore"):
+            log = -sum(np.exp(each(subject, t, b)) @ w for each in log_hazards)
+        log = log + (log_hazards[cause - 1](subject, np.array([end]), b)[:, 0] if cause else 0.0)
+        total += density + np.log(weights @ np.exp(log))
     return total
+
+
+def natural_spline(knots, values):
+    """Through these points, and straight beyond them."""
+    inside = interpolate.CubicSpline(knots, values, bc_type="natural")
+
+    def curve(s):
+        edge = np.clip(s, knots[0], knots[-1])
+        return inside(edge) + inside(edge, 1) * (s - edge)
+
+    return curve
+
+
+def default_model(fit, i, known_by=np.inf):
+    """For a default marker model of f0000: subject i's draws of m(t), their weights, and the samples' log density.
+
+    Each subject's mean is a natural spline in the time since entry, so its values at the printed knots fix it.
+    """
+    cohort, printed = fit.cohort, re.search(r"knots=\[(.*?)\], bounds=\[(.*?)\]", fit.result.markers[0])
+    knots, entry = np.sort(np.array(", ".join(printed.groups()).split(", "), dtype=float)), cohort.entry[i]
+    mean = natural_spline(knots, fit.trajectories([cohort.ids[i]], entry + knots)["population"])
+    own = (cohort.samples.subject == i) & (cohort.samples.time <= known_by)
+    since, y = cohort.samples.time[own] - entry, cohort.assay_column("f0000").to_numpy()[own]
+    noise = np.full(len(y), group(fit, "Trajectory of f0000")["residual SD"])
+    density, centre, root = condition(since[:, None] ** [0, 1], y - mean(since), noise, random_covariance(fit))
+    draws, weights = normal_points(2, 15)
+    level, slope = (centre + draws @ root.T).T
+
+    def marker(t):
+        return mean(t - entry) + np.multiply.outer(slope, t - entry) + level.reshape(-1, *[1] * np.ndim(t))
+
+    return marker, weights, density, entry + knots

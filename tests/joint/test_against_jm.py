@@ -10,13 +10,14 @@ from joint import brute
 
 import lagmark as lm
 
+LINE = brute.lines("log(bili)")
 JM = json.loads((Path(__file__).parent / "reference" / "jm.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("lag", [0, 1])
 def test_every_parameter_with_a_piecewise_baseline(lag):
     formula, theirs = f"trt + I(age / 10) + value(log(bili), lag={lag})", JM[f"lag{lag}"]
-    fit = lm.joint(formula, lm.datasets.pbcseq(), baseline_hazard="piecewise", knots=[1, 2, 4, 6, 9])
+    fit = lm.joint(formula, lm.datasets.pbcseq(), markers=LINE, baseline_hazard="piecewise", knots=[1, 2, 4, 6, 9])
     np.testing.assert_array_less(np.abs(fit.coefficients["estimate"] - theirs["estimate"]) / theirs["std_error"], 0.05)
     np.testing.assert_allclose(fit.coefficients["std_error"], theirs["std_error"], rtol=0.02)
     trajectory = fit.parameters.iloc[:3]
@@ -30,7 +31,9 @@ def test_every_parameter_with_a_piecewise_baseline(lag):
 
 def test_where_beta_differs_from_jm_s_ours_is_the_brute_force_maximum():
     cohort, knots = lm.datasets.pbcseq(), [1, 2, 4, 6, 9]
-    fit = lm.joint("trt + age + value(log(bili), lag=1)", cohort, baseline_hazard="piecewise", knots=knots)
+    fit = lm.joint(
+        "trt + age + value(log(bili), lag=1)", cohort, markers=LINE, baseline_hazard="piecewise", knots=knots
+    )
     (trt, age, alpha), baseline = fit.coefficients["estimate"], brute.piecewise(fit, knots)
 
     def hazard(subject, t, b):
@@ -52,7 +55,7 @@ def test_where_beta_differs_from_jm_s_ours_is_the_brute_force_maximum():
 
 def test_competing_risks_as_far_as_the_baselines_allow():
     cohort = lm.datasets.pbcseq(event="cause", event_values={"death": "death", "transplant": "transplant"})
-    table = lm.joint("I(age / 10) + value(log(bili))", cohort).coefficients
+    table = lm.joint("I(age / 10) + value(log(bili))", cohort, markers=LINE).coefficients
     age, age_contrast, alpha, alpha_contrast = JM["competing"]["estimate"]
     theirs = [age, alpha, age + age_contrast, alpha + alpha_contrast]
     np.testing.assert_array_less(np.abs(table["estimate"] - theirs) / table["std_error"], 0.15)

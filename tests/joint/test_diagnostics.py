@@ -13,7 +13,9 @@ SUBJECTS = range(0, 150, 13)
 @pytest.fixture(scope="module", params=[0, 4], ids=["from the origin", "delayed entry"])
 def fit(request):
     cohort = lm.simulate(150, seed=3, alpha=0.8, event_rate=0.6, max_entry=request.param)
-    return lm.joint("value(f0000, lag=1) + age", cohort, baseline_hazard="weibull", origin=0)
+    return lm.joint(
+        "value(f0000, lag=1) + age", cohort, markers=brute.lines("f0000"), baseline_hazard="weibull", origin=0
+    )
 
 
 def posterior(fit, i):
@@ -30,12 +32,10 @@ def posterior(fit, i):
         marker = lines[0, :, None] + lines[1, :, None] * np.maximum(t - 1, 0)
         return np.exp(baseline(t) + gamma * cohort.subjects["age"][i] + alpha * marker)
 
-    def cumulative(start):
-        t, w = brute.time_rule(start, cohort.exit[i], [1])
-        return hazard(t) @ w
-
-    weights = weights * np.exp(-cumulative(0.0)) * hazard(cohort.exit[[i]])[:, 0] ** cohort.cause[i]
-    return lines, weights / weights.sum(), cumulative(cohort.entry[i])
+    t, w = brute.time_rule(cohort.entry[i], cohort.exit[i], [1])
+    cumulative = hazard(t) @ w
+    weights = weights * np.exp(-cumulative) * hazard(cohort.exit[[i]])[:, 0] ** cohort.cause[i]
+    return lines, weights / weights.sum(), cumulative
 
 
 def moments(values, weights):
@@ -50,8 +50,7 @@ def test_trajectories_random_effects_and_residuals(fit):
         np.testing.assert_allclose(effects.loc[i], lines @ weights - beta, atol=2e-3)
         row, (mean, variance) = fit.trajectories([i], [3]).iloc[0], moments([1, 3] @ lines, weights)
         assert (row["estimate"], row["std_error"]) == pytest.approx((mean, np.sqrt(variance)), abs=2e-3)
-        tolerance = 0.01 if fit.cohort.delayed_entry else 1e-3  # The share before entry is an approximation.
-        assert martingale[i] == pytest.approx(fit.cohort.cause[i] - weights @ cumulative, abs=tolerance)
+        assert martingale[i] == pytest.approx(fit.cohort.cause[i] - weights @ cumulative, abs=1e-3)
         for table, line in ((about_own, lines @ weights), (about_population, beta)):
             rows = table[table["id"] == i]
             np.testing.assert_allclose(rows["residual"], rows["observed"] - line[0] - line[1] * rows["time"], atol=2e-3)
@@ -74,7 +73,8 @@ def test_the_hazard_ratio_between_two_subjects(fit):
 def test_the_baseline_hazard_is_the_printed_weibull(fit):
     table, (log_rate, shape) = fit.baseline_hazard([0.5, 2, 7]), brute.group(fit, "Baseline hazard").values()
     np.testing.assert_allclose(np.log(table["hazard"]), brute.weibull(fit)(table["time"]))
-    np.testing.assert_allclose(table["cumulative_hazard"], np.exp(log_rate) * table["time"] ** shape, rtol=1e-6)
+    expected = np.exp(log_rate) * (table["time"] ** shape - fit.cohort.entry.min() ** shape)
+    np.testing.assert_allclose(table["cumulative_hazard"], expected, rtol=1e-6)
     means = [fit.cohort.assay_column("f0000").mean(), fit.cohort.subjects["age"].mean()]
     centered = fit.baseline_hazard([0.5, 2, 7], centered=True)
     np.testing.assert_allclose(centered["hazard"], table["hazard"] * np.exp(fit.coefficients["estimate"] @ means))
@@ -99,8 +99,7 @@ def test_a_true_model_s_survival_follows_the_kaplan_meier(options):
     times, events = np.unique(cohort.exit[heavy & (cohort.cause > 0)], return_counts=True)
     at_risk = [np.sum(heavy & (cohort.entry < time) & (time <= cohort.exit)) for time in times]
     assert end["kaplan_meier"] == pytest.approx(np.prod(1 - events / at_risk))
-    if not cohort.delayed_entry:
-        np.testing.assert_allclose(fit.residuals().sum(), 0, atol=0.01)
+    np.testing.assert_allclose(fit.residuals().sum(), 0, atol=0.01)
 
 
 def test_curves_of_weights_and_of_a_time_varying_association():

@@ -6,6 +6,7 @@ import pytest
 import lagmark as lm
 
 FORMULA = "value(f0000, lag=1) + age"
+LINE = "f0000 ~ time + (time | id)"
 
 
 @pytest.fixture(scope="module")
@@ -111,12 +112,12 @@ def test_age_as_the_time_scale(tables, formula):
     assert fit.coefficients["z"].iloc[0] > 5
 
 
-def test_an_association_bent_by_skew_before_entry_is_called_out():
-    subjects, assays = lm.datasets.simulate_tables(3000, seed=1, max_entry=9, alpha=-0.3, event_rate=0.9)
-    markers = {"skewed": np.exp(assays["f0000"] / 2), "normal": assays["f0000"]}
-    cohort = lm.Cohort(subjects, assays.assign(**markers), entry="entry")
-    notes = [" ".join(lm.joint(f"value({name})", cohort).notes) for name in markers]
-    assert ["Do not rely on the association" in each for each in notes] == [True, False]
+def test_skew_is_not_taken_for_selection_before_entry():
+    subjects, assays = lm.datasets.simulate_tables(3000, features=2, max_entry=9, alpha=-0.3, event_rate=0.9)
+    cohort = lm.Cohort(subjects, assays.assign(**np.exp(assays[["f0000", "f0001"]] / 2)), entry="entry")
+    acting, null = (lm.joint(f"value({name})", cohort).coefficients["z"].item() for name in ("f0000", "f0001"))
+    assert acting < -5
+    assert abs(null) < 2.5
 
 
 def test_nearly_collinear_weights_are_not_taken_for_separation():
@@ -176,7 +177,7 @@ def test_robust_errors_match_the_jackknife():
     subjects, assays = lm.datasets.simulate_tables(120, seed=3, noise_df=3, event_rate=0.7)
 
     def fit(kept, **options):
-        return lm.joint(FORMULA, lm.Cohort(subjects[kept], assays), baseline_hazard="weibull", **options)
+        return lm.joint(FORMULA, lm.Cohort(subjects[kept], assays), markers=LINE, baseline_hazard="weibull", **options)
 
     def estimates(found):
         return [*found.coefficients["estimate"], found.parameters["estimate"][2]]
@@ -195,7 +196,7 @@ def test_ridge_shrinks_as_the_quadratic_approximation_says(tables):
 
 
 def test_the_likelihood_ratio_is_against_the_separate_fits(tables):
-    fit = fit_to(tables)
+    fit = fit_to(tables, robust=False)
     assert fit.tests["chisq"].item() == pytest.approx(2 * (fit.loglik - fit_to(tables, ridge=1e12).loglik), abs=0.01)
 
 
@@ -264,11 +265,12 @@ def test_skewed_noise_is_refused_and_a_skewed_marker_is_not():
 def test_a_bent_mean_is_noted_until_it_is_modelled(tables):
     bent = {"f0000": tables[1]["f0000"] + np.sqrt(tables[1]["time"])}
     fits = (
-        fit_to(tables, assays=bent),
+        fit_to(tables, assays=bent, markers=LINE),
         fit_to(tables, assays=bent, markers="f0000 ~ ns(time, 3) + (time | id)"),
-        fit_to(tables),
+        fit_to(tables, markers=LINE),
+        fit_to(tables, assays=bent),
     )
-    assert ["bends over time" in " ".join(fit.notes) for fit in fits] == [True, False, False]
+    assert ["bends over time" in " ".join(fit.notes) for fit in fits] == [True, False, False, False]
 
 
 def test_a_marker_that_counts_down_to_exit_separates(tables):

@@ -8,6 +8,7 @@ from scipy.interpolate import BSpline
 import lagmark as lm
 
 KNOTS = [2, 5]
+LINE = brute.lines("f0000")
 NODES, WEIGHTS = (each / 2 for each in np.polynomial.legendre.leggauss(8))
 NODES = NODES + 0.5
 
@@ -101,7 +102,7 @@ LAGGED = "value(f0000, lag=1.5)"
 
 
 def test_a_spline_baseline_and_a_marker_counted_from_its_mean(cohort):
-    fit = lm.joint(f"{LAGGED} + age + {LAGGED}:log(time)", cohort, knots=KNOTS)
+    fit = lm.joint(f"{LAGGED} + age + {LAGGED}:log(time)", cohort, markers=LINE, knots=KNOTS)
     (alpha, age, trend), (nuisance,) = fit.coefficients["estimate"], fit.nuisance["estimate"]
     assert nuisance == pytest.approx(-trend * cohort.assay_column("f0000").mean())
     knots = [0] * 4 + KNOTS + [cohort.exit.max()] * 4
@@ -117,7 +118,9 @@ def test_a_spline_baseline_and_a_marker_counted_from_its_mean(cohort):
 
 def test_strata_an_offset_interactions_and_an_observed_term(cohort):
     formula = "value(f0000) + value(f0000):log(time) + value(f0000):bmi + observed(f0001) + bmi"
-    fit = lm.joint(f"{formula} + strata(sex) + offset(age / 25)", cohort, baseline_hazard="piecewise", knots=KNOTS)
+    fit = lm.joint(
+        f"{formula} + strata(sex) + offset(age / 25)", cohort, markers=LINE, baseline_hazard="piecewise", knots=KNOTS
+    )
     (alpha, trend, by_bmi, seen, bmi), (nuisance,) = fit.coefficients["estimate"], fit.nuisance["estimate"]
     other = cohort.assay_column("f0001").to_numpy()
 
@@ -138,7 +141,7 @@ def test_strata_an_offset_interactions_and_an_observed_term(cohort):
 
 def test_competing_risks_with_delayed_entry():
     cohort = lm.simulate(90, seed=6, competing_alpha=-0.4, max_entry=4, event_rate=0.5)
-    fit = lm.joint(f"{LAGGED} + age", cohort, baseline_hazard="weibull", origin=0)
+    fit = lm.joint(f"{LAGGED} + age", cohort, markers=LINE, baseline_hazard="weibull", origin=0)
     hazards = [
         with_baseline(
             brute.weibull(fit, f"Baseline hazard, {cause}"), linear_predictor(fit, LINKS[LAGGED], f"{cause}: ")
@@ -152,7 +155,7 @@ def test_competing_risks_with_delayed_entry():
 def test_missing_cells_and_a_subject_with_no_sample():
     subjects, assays = lm.datasets.simulate_tables(90, seed=7, missing=0.3, event_rate=0.6)
     cohort = lm.Cohort(subjects, assays[assays["id"] != subjects["event"].idxmax()])
-    fit = lm.joint(f"{LAGGED} + age", cohort, baseline_hazard="weibull")
+    fit = lm.joint(f"{LAGGED} + age", cohort, markers=LINE, baseline_hazard="weibull")
     hazard = with_baseline(brute.weibull(fit), linear_predictor(fit, LINKS[LAGGED]))
     expected = brute.polynomial_loglik(fit, cohort, marker_values(cohort), [hazard], cuts=[1.5], points=41)
     assert fit.loglik == pytest.approx(expected, abs=0.01)
@@ -163,7 +166,13 @@ def test_missing_cells_and_a_subject_with_no_sample():
 @pytest.mark.parametrize("options", [{"covariance": "full"}, {"covariance": "low-rank"}, {"covariance": "diagonal"}])
 def test_markers_with_their_own_lags_and_visits(options):
     cohort = lm.simulate(60, seed=8, alpha=[0.4, -0.3], lag=[0, 1.5], correlation=0.5, missing=0.2, event_rate=0.6)
-    fit = lm.joint("value(f0000) + value(f0001, lag=1.5)", cohort, baseline_hazard="weibull", **options)
+    fit = lm.joint(
+        "value(f0000) + value(f0001, lag=1.5)",
+        cohort,
+        markers=brute.lines("f0000", "f0001"),
+        baseline_hazard="weibull",
+        **options,
+    )
     (first, second), baseline = fit.coefficients["estimate"], brute.weibull(fit)
 
     def hazard(subject, t, b):
@@ -182,7 +191,7 @@ def test_three_markers_on_pbcseq_against_an_importance_sample_of_all_six_effects
         "log(protime)": np.log(values["protime"]),
     }
     formula = " + ".join(f"value({name})" for name in markers) + " + trt + age"
-    fit = lm.joint(formula, cohort, baseline_hazard="piecewise", knots=KNOTS)
+    fit = lm.joint(formula, cohort, markers=brute.lines(*markers), baseline_hazard="piecewise", knots=KNOTS)
     (*alphas, trt, age), baseline = fit.coefficients["estimate"], brute.piecewise(fit, KNOTS)
 
     def hazard(subject, t, b):

@@ -53,7 +53,12 @@ def test_robust_errors_rescale_the_likelihood_ratio():
 
 def test_bent_means_are_counted_under_any_transform():
     hits = lm.scan(
-        "value(log(feature))", lm.datasets.pbcseq(), model="joint", features=["bili", "protime"], lags=[0, 1]
+        "value(log(feature))",
+        lm.datasets.pbcseq(),
+        model="joint",
+        features=["bili", "protime"],
+        lags=[0, 1],
+        markers="log(feature) ~ time + (time | id)",
     )
     assert hits.notes[0].startswith("In 1 of 2 features the mean bends over time")
     assert hits.conventions["Lag"] == "The lag is 0 years or 1 year for value(log(feature))."

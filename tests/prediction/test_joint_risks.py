@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from joint.brute import piecewise, weibull
+from joint.brute import lines, piecewise, weibull
 from prediction.brute_risks import posterior_draws, risks, survival
 
 import lagmark as lm
@@ -36,7 +36,7 @@ def newcomers():
     return subjects, assays
 
 
-def assert_matches_brute_force(fit, hazards_of, cuts, windows=WINDOWS, origin=0.0, degree=1):
+def assert_matches_brute_force(fit, hazards_of, cuts, windows=WINDOWS, degree=1):
     subjects, assays = newcomers()
     new = lm.Cohort(subjects, assays, exit=None)
     for landmark, within in windows:
@@ -46,7 +46,7 @@ def assert_matches_brute_force(fit, hazards_of, cuts, windows=WINDOWS, origin=0.
             b, weights = posterior_draws(
                 fit, {"m": known["m"].to_numpy()}, known["time"].to_numpy(), degree, 31 // degree
             )
-            expected = risks(hazards_of(person), b, weights, landmark, landmark + within, cuts, origin)
+            expected = risks(hazards_of(person), b, weights, landmark, landmark + within, cuts)
             np.testing.assert_allclose(found.loc[found["id"] == person.id, "risk"], expected, rtol=2e-4, atol=1e-7)
 
 
@@ -86,7 +86,7 @@ CONSTANT_ONE = np.array([1.0, 0.0]).reshape(1, 2, 1, 1)
 
 @pytest.mark.parametrize("term", LINKS)
 def test_every_link_matches_the_integral_of_the_reported_hazard(term, single):
-    fit = lm.joint(f"{term} + age", single, baseline_hazard="weibull")
+    fit = lm.joint(f"{term} + age", single, markers=lines("m"), baseline_hazard="weibull")
     (alpha, gamma), nuisance = fit.coefficients["estimate"], fit.nuisance["estimate"].sum()
     link, baseline = LINKS[term], weibull(fit)
 
@@ -116,7 +116,13 @@ def test_a_weight_curve_on_a_curved_trajectory(single):
 
 def test_strata_interactions_and_a_piecewise_baseline(single):
     knots = [2, 4, 6]
-    fit = lm.joint("value(m) + value(m):age + age + strata(sex)", single, baseline_hazard="piecewise", knots=knots)
+    fit = lm.joint(
+        "value(m) + value(m):age + age + strata(sex)",
+        single,
+        markers=lines("m"),
+        baseline_hazard="piecewise",
+        knots=knots,
+    )
     alpha, both, gamma = fit.coefficients["estimate"]
 
     def hazards_of(person):
@@ -136,7 +142,7 @@ def competing(training):
 )
 def test_competing_risks(term, kind, competing):
     knots = [1, 4] if kind == "piecewise" else None
-    fit, link = lm.joint(f"{term} + age", competing, baseline_hazard=kind, knots=knots), LINKS[term]
+    fit, link = lm.joint(f"{term} + age", competing, markers=lines("m"), baseline_hazard=kind, knots=knots), LINKS[term]
 
     def log_hazard(cause, person):
         alpha, gamma = fit.coefficients["estimate"].filter(like=f"{cause}: ")
@@ -157,18 +163,8 @@ def test_a_rare_cause_with_a_steep_baseline_gets_its_share(two_causes):
     np.testing.assert_allclose(fit.predict(few, 0, 1)["risk"], expected.ravel(), rtol=1e-3)
 
 
-def test_delayed_entry_integrates_from_the_origin(training):
-    subjects, assays = training
-    subjects = subjects.assign(entry=0.5 + subjects["id"] % 3).query("exit > entry")
-    fit = lm.joint("value(m)", lm.Cohort(subjects, assays, event="first", entry="entry"), baseline_hazard="weibull")
-    alpha, baseline = fit.coefficients["estimate"].item(), weibull(fit)
-    assert_matches_brute_force(fit, lambda _: [lambda t, b: baseline(t) + alpha * line(b, t)], (), WINDOWS[1:], 0.5)
-    with pytest.raises(lm.LagmarkError, match=r"before the model's origin, 0\.5"):
-        fit.predict(lm.Cohort(*newcomers(), exit=None), 0.2, 1)
-
-
 def test_an_observed_term_is_held_and_needs_a_value(single):
-    fit = lm.joint("value(m) + observed(drug)", single, baseline_hazard="weibull")
+    fit = lm.joint("value(m) + observed(drug)", single, markers=lines("m"), baseline_hazard="weibull")
     (alpha, gamma), baseline = fit.coefficients["estimate"], weibull(fit)
     subjects, assays = newcomers()
     found = fit.predict(lm.Cohort(subjects, assays.assign(drug=[0, 1, 0, 0, 0]), exit=None), 2, 3)
@@ -193,7 +189,12 @@ def test_a_result_with_no_plate_is_unused_and_noted(training):
 
 
 def test_two_markers(pbc):
-    fit = lm.joint("value(log(bili)) + value(albumin, lag=1)", pbc, baseline_hazard="weibull")
+    fit = lm.joint(
+        "value(log(bili)) + value(albumin, lag=1)",
+        pbc,
+        markers=lines("log(bili)", "albumin"),
+        baseline_hazard="weibull",
+    )
     (first, second), baseline = fit.coefficients["estimate"], weibull(fit)
     rows = (pbc.samples.subject == 3) & (pbc.samples.time <= 2)
     values = {"log(bili)": np.log(pbc.assay_column("bili")[rows]), "albumin": pbc.assay_column("albumin")[rows]}
@@ -215,7 +216,7 @@ def test_no_risk_where_the_baseline_is_zero(training):
 
 
 def test_the_forecast_is_the_posterior_given_survival(single):
-    fit = lm.joint("value(m)", single, baseline_hazard="weibull")
+    fit = lm.joint("value(m)", single, markers=lines("m"), baseline_hazard="weibull")
     alpha, baseline = fit.coefficients["estimate"].item(), weibull(fit)
     found = fit.forecast(lm.Cohort(*newcomers(), exit=None), 2.5, [0, 2]).query("id == 'high'")
     b, weights = posterior_draws(fit, {"m": np.array([103.0, 105.0])}, np.array([0, 1.5]))
@@ -254,6 +255,8 @@ def test_intervals_match_finite_differences(cohort, request):
 @pytest.mark.parametrize("case", [0, 1])
 def test_survfitjm_on_pbcseq(case, reference, pbc):
     stored = reference["joint"][case]
-    fit = lm.joint(f"value(log(bili), lag={stored['lag']}) + trt + age", pbc, baseline_hazard="weibull")
+    fit = lm.joint(
+        f"value(log(bili), lag={stored['lag']}) + trt + age", pbc, markers=lines("log(bili)"), baseline_hazard="weibull"
+    )
     found = fit.predict(pbc.take(pbc.ids.isin(stored["id"])), landmark=3, within=[1, 3])
     assert (np.abs(found["risk"] - stored["risk"]) < 3 * np.array(stored["error"])).all()

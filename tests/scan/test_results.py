@@ -191,4 +191,5 @@ def test_the_summary_counts_warnings(model, warning):
     subjects, assays = lm.datasets.simulate_tables(400, features=2)
     bent = assays["f0001"] + 3 * (assays["time"] > 0)
     data = lm.Cohort(subjects, assays.assign(f0001=np.exp(assays["f0001"]) if model == "cox" else bent))
-    assert f"In 1 of 2 features {warning}" in str(lm.scan("value(feature)", data, model))
+    options = {"markers": "feature ~ time + (time | id)"} if model == "joint" else {}
+    assert f"In 1 of 2 features {warning}" in str(lm.scan("value(feature)", data, model, **options))

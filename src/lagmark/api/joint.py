@@ -35,8 +35,9 @@ def joint(
     Args:
         formula: The hazard terms, such as "value(log(bili), lag=1) + trt + age".
         cohort: The subjects and their assays.
-        markers: Mixed models such as "log(bili) ~ time + trt + (time | id)". A marker that has none here gets
-            `marker ~ time + (time | id)`.
+        markers: Mixed models such as "log(bili) ~ time + trt + (time | id)". A marker that has none here gets a
+            spline in follow-up time, the hazard's covariates and their products with time, and a random intercept
+            and slope. The summary prints it.
         baseline_hazard: "spline", "weibull" or "piecewise".
         knots: The interior knots of a spline or piecewise baseline; by default at quantiles of the event times.
         features: The features for which the keyword `feature` stands; by default all of the cohort's.
@@ -46,9 +47,11 @@ def joint(
         rank: The number of shared factors under covariance="low-rank".
         ridge: The penalty ½ ridge Σ (α × SD of its link)² on the associations.
         cause: The one competing cause to fit, with the others as censoring; by default all are fitted together.
-        origin: The time from which the hazard is integrated; by default the earliest entry.
+        origin: The earliest time at which links read a trajectory. By default 0 or, under delayed entry, each
+            subject's entry or earlier first sample.
         washout: Samples closer to exit than this are ignored.
-        robust: Whether standard errors are subject-level sandwich estimates.
+        robust: True for subject-level sandwich errors, False for the model's. By default the model's, and if a marker
+            has the default model, the associations' are widened where the sandwich is larger.
         invariant: Whether links bring the nuisance terms that free the fit from where a marker's zero lies.
         n_jobs: The threads for a large fit; -1 means the cores allocated to this process.
     """

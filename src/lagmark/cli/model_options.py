@@ -37,11 +37,11 @@ joint_options = bundle(
         "--marker",
         multiple=True,
         metavar="FORMULA",
-        help="A marker's mixed model; repeat it for each marker. [marker ~ time + (time | id)]",
+        help="A marker's mixed model; repeat it for each marker. [a spline mean with the hazard's covariates]",
     ),
     option("--baseline-hazard", type=choice("spline", "weibull", "piecewise"), help="Its form. [spline]"),
     option("--knots", type=DURATION, listed=True, metavar="TIME,...", help="The baseline hazard's inner knots."),
-    option("--origin", type=DURATION, help="Where the hazard starts, under delayed entry. [the earliest entry]"),
+    option("--origin", type=DURATION, help="The earliest time that a lag reads. [each subject's own]"),
     option("--washout", type=DURATION, help="Ignore samples this close to exit. [0]"),
     option(
         "--covariance",
@@ -51,7 +51,7 @@ joint_options = bundle(
     ),
     option("--rank", type=int, metavar="N", help="The rank of a low-rank covariance."),
     option("--ridge", type=float, help="A ridge penalty on the associations. [0]"),
-    flag("--robust", help="Give subject-level robust standard errors."),
+    flag("--robust/--no-robust", help="Sandwich errors, or the model's. [without --markers, the larger]"),
 )
 
 

@@ -63,7 +63,12 @@ def _test(results: Sequence[Result], place: int) -> dict[str, object]:
     variances = [
         {each.name for each in result.parameters if each.name.startswith("SD of")} for result in (smaller, larger)
     ]
-    note = "conservative, since a variance is tested at 0" * (variances[0] != variances[1])
+    both = len(smaller.effects) < len(larger.effects) and len(smaller.parameters) < len(larger.parameters)
+    remarks = {
+        "conservative, since a variance is tested at 0": variances[0] != variances[1],
+        "tests terms of the markers' models and of the hazard together": both,
+    }
+    note = "; ".join(remark for remark, holds in remarks.items() if holds)
     return {"against": index + 1, "chisq": chisq, "df": df, "p_value": float(chi_square_p(chisq, df)), "note": note}
 
 

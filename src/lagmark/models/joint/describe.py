@@ -1,5 +1,6 @@
 """A solution as the frozen result that users see."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,17 +14,18 @@ from lagmark.errors import first_few
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.natural import baseline_parameters, hazard_parameters, marker_parameters, random_rank
-from lagmark.models.joint.search.associations import link_deviations
+from lagmark.models.joint.posterior import link_deviation
 from lagmark.models.joint.search.covariance import structure_name
 from lagmark.models.joint.search.curvature import CLEAR_BEND_P
-from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem
+from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.effects import HazardColumn
 from lagmark.models.joint.specification.study import Study
 from lagmark.models.joint.wording import conventions
 from lagmark.records.result import ChiSquare, Effect, Result
 
-SD_OF = "the latent link between subjects, at the event times"
+SD_OF = "the latent link among those at risk at the event times"
 
 
 def describe(problem: Problem, solution: Solution) -> Result:
@@ -85,7 +87,7 @@ def _tests(problem: Problem, solution: Solution) -> Iterator[ChiSquare]:
 def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int, Effect]]:
     """Each effect with its slot: by cause in the order written, and then the nuisance terms."""
     design, time_unit = problem.design, problem.design.study.cohort.time_unit
-    deviations = link_deviations(design, solution.side, solution.theta)
+    deviation = functools.cache(functools.partial(link_deviation, design, solution))
     places = {id(column): index for index, column in enumerate(design.columns)}
     for columns in (design.written, design.twins.values()):
         for cause, cause_name in enumerate(design.study.causes if design.n_causes > 1 else [""]):
@@ -101,7 +103,7 @@ def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int
                 elif column.others.picks or column.link.df > 1:
                     yield slot, Effect(name, column.term, unit, "marker", cause=cause_name)
                 else:
-                    yield slot, Effect(name, column.term, unit, "marker", float(deviations[index]), SD_OF, cause_name)
+                    yield slot, Effect(name, column.term, unit, "marker", deviation(index), SD_OF, cause_name)
 
 
 def _unit(column: HazardColumn, time_unit: str | None) -> str:
@@ -147,16 +149,18 @@ def marker_coverage(study: Study, link: Link) -> Coverage:
 
 
 def _extrapolation_notes(design: Design) -> Iterator[str]:
-    study, (time, subject) = design.study, design.probe
+    study, subject = design.study, np.flatnonzero(design.cause)
     shares = {}
     for link in design.readers:
         if link.kind in ("value", "slope"):
-            coverage = marker_coverage(study, link).of_subjects(subject)
-            active = time >= study.origins[subject] + link.lag if link.early == "zero" else slice(None)
-            shares[label(link.written)] = coverage.thin(subject, time, link.lag, coverage.usual_gap)[active].mean()
+            coverage = marker_coverage(study, link)
+            thin = coverage.of_subjects(subject).thin(
+                subject, study.cohort.exit[subject], link.reach, coverage.usual_gap
+            )
+            shares[label(link.written)] = thin.mean()
     if shares and shares[worst := max(shares, key=shares.__getitem__)] > MUCH_EXTRAPOLATION:
         yield (
-            f"Much rests on extrapolation: for about {shares[worst]:.0%} of the events, {worst} looks before the "
+            f"Much rests on extrapolation: for {shares[worst]:.0%} of the events, {worst} looks before the "
             "origin, or further from a sample than the usual time between samples. See lag_support()."
         )
 

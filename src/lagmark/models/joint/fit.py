@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,13 +15,15 @@ from lagmark.errors import LagmarkError
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
 from lagmark.formula.links import Link
 from lagmark.formula.parser import parse
-from lagmark.formula.syntax import FEATURE, columns_in, mentions, render, with_feature
+from lagmark.formula.syntax import FEATURE, Call, Node, columns_in, mentions, render, with_feature
+from lagmark.formula.terms import expand
 from lagmark.models.joint.describe import describe, describe_briefly, marker_coverage, reported_effects
 from lagmark.models.joint.diagnostics.hazard import Hazard
 from lagmark.models.joint.diagnostics.subjects import Posterior
 from lagmark.models.joint.model import JointModel
-from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem
 from lagmark.models.joint.search.random_part import with_best_random_part
+from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.options import JointOptions
 from lagmark.models.joint.specification.study import Study
@@ -42,10 +44,13 @@ class FittedJoint:
 
     @classmethod
     @one_blas_thread()
-    def fit(cls, formula: HazardFormula, cohort: Cohort, options: JointOptions, threads: int) -> "FittedJoint":
+    def fit(
+        cls, formula: HazardFormula, cohort: Cohort, options: JointOptions, threads: int, screens: bool = True
+    ) -> "FittedJoint":
+        """`screens` says whether a marker must first show that subjects differ in it."""
         study = Study(formula, cohort, options)
         problem = Problem(Design(study, formula), threads)
-        solution = problem.solve(problem.marker_side(study.responses))
+        solution = problem.solve(problem.marker_side(study.responses, screens))
         return cls._finished(cohort, problem, solution)
 
     @classmethod
@@ -110,9 +115,12 @@ class FittedJoint:
         return self._finished(self.given, problem, problem.solve(problem.marker_side(study.responses)))
 
     def refit_on(self, cohort: Cohort) -> "FittedJoint":
-        """The same model on other subjects, with every constant learnt again."""
+        """The same model on other subjects, with every constant learnt again.
+
+        That subjects differ in the markers was decided on all the data, and a fold's weaker evidence does not undo it.
+        """
         design = self.problem.design
-        return self.fit(design.formula, cohort, design.study.options, self.problem.threads)
+        return self.fit(design.formula, cohort, design.study.options, self.problem.threads, screens=False)
 
     def _solved_afresh(self, design: Design) -> "FittedJoint":
         problem = Problem(design, self.problem.threads)
@@ -145,6 +153,31 @@ class FittedJoint:
     @cached_property
     def _effect_columns(self) -> list[int]:
         return [self.problem.design.column_of(slot) for slot, _ in reported_effects(self.problem, self.solution)]
+
+
+def with_common_means(fits: Sequence[FittedJoint]) -> list[FittedJoint]:
+    """The fits with the covariates of all their hazards in each default marker model, if their cohorts have them."""
+    parts = (
+        tuple(dict.fromkeys(each for fit in fits for each in getattr(fit.formula, part)))
+        for part in ("terms", "strata", "offsets")
+    )
+    union, common = HazardFormula(*parts), []
+    for fit in fits:
+        study = fit.problem.design.study
+        markers = fit.result.markers
+        if all(name in fit.given.column_names for name in union.columns):
+            markers = tuple(study.markers_beside(union))
+        if set(map(_terms, markers)) == set(map(_terms, fit.result.markers)):
+            common.append(fit)
+        else:
+            common.append(fit.fit(fit.formula, fit.given, replace(study.options, markers=markers), fit.problem.threads))
+    return common
+
+
+def _terms(marker: str) -> frozenset[frozenset[Node]]:
+    """With the response as one more, so that the order of the covariates does not matter."""
+    response, right = cast(Call, parse(marker)).arguments
+    return frozenset(map(frozenset, [(response,), *expand(right, ())[0]]))
 
 
 def _latent(link: Link) -> Link:

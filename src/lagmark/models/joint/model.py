@@ -11,7 +11,7 @@ from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
 from lagmark.models.joint.likelihood.layout import Layout
 from lagmark.models.joint.likelihood.measurements import Marker
-from lagmark.models.joint.search.problem import Solution
+from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.options import JointOptions
 from lagmark.models.joint.specification.study import Study

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from lagmark.arrays import Floats
-from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem
+from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.baseline import Baseline
 from lagmark.records.result import Parameter
 

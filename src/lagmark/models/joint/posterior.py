@@ -5,6 +5,8 @@ import numpy as np
 from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.likelihood.layout import Layout
 from lagmark.models.joint.likelihood.measurements import Marker
+from lagmark.models.joint.search.solution import Solution
+from lagmark.models.joint.specification.design import Design
 
 
 def linear_form(
@@ -27,6 +29,18 @@ def moments(loadings: Floats, mean: Floats, covariance: Floats, subject: Ints) -
     loadings, covariance = loadings[:, used], covariance[:, used[:, None], used]
     variance = sum(loadings[:, k] * np.einsum("nj,nj->n", covariance[subject, k], loadings) for k in range(len(used)))
     return np.einsum("nk,nk->n", loadings, mean[:, used][subject]), np.maximum(variance + np.zeros(len(subject)), 0.0)
+
+
+def link_deviation(design: Design, solution: Solution, association: int) -> float:
+    """A link's standard deviation within risk sets, pooled over those of the event times at which it is active."""
+    column, index, sets = design.associations[association], design.marker_of(association), design.risk_sets
+    assert column.link is not None
+    side, shapes, group = solution.side, sets.readings[column.link][column.component], sets.group
+    marginal, loadings = linear_form(side.markers[index], index, side.layout, solution.theta, shapes, sets.subject)
+    own, variance = moments(loadings, solution.mean, solution.covariance, sets.subject)
+    members, value = np.bincount(group), marginal + own
+    within = np.bincount(group, (value - (np.bincount(group, value) / members)[group]) ** 2 + variance) / members
+    return float(np.sqrt(sets.sizes @ within / max(sets.sizes[within > 0].sum(), 1)))
 
 
 def latent_values(

@@ -13,9 +13,10 @@ from lagmark.formula.hazard import HazardFormula, uses_feature
 from lagmark.formula.syntax import FEATURE, label, mentions, with_feature
 from lagmark.models.joint.describe import SD_OF, fit_notes
 from lagmark.models.joint.fit import FittedJoint, markers_for
-from lagmark.models.joint.search.associations import link_deviations
+from lagmark.models.joint.posterior import link_deviation
 from lagmark.models.joint.search.marker_side import MarkerSide
-from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem
+from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.options import JointOptions, read_options
 from lagmark.models.joint.specification.study import Study, model_columns, stated_markers
@@ -151,7 +152,7 @@ class JointScanner:
             notes,
             float(solution.theta[tested[0]] / unit),
             float(np.sqrt(solution.vcov[tested[0], tested[0]]) / unit),
-            float(link_deviations(design, side, solution.theta)[first]),
+            link_deviation(design, solution, first),
             chisq,
             len(scanned),
             **counts,

@@ -13,7 +13,8 @@ from lagmark.models.joint.likelihood.resolution import LADDER
 from lagmark.models.joint.likelihood.timeline import panel_edges, singularity
 from lagmark.models.joint.natural import hazard_parameters
 from lagmark.models.joint.posterior import linear_form, moments
-from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem
+from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.effects import HazardColumn
 from lagmark.models.joint.specification.factors import TimedValues, steady_values
 from lagmark.numerics.distributions import Z_95

@@ -12,7 +12,8 @@ from lagmark.errors import LagmarkError
 from lagmark.io.names import as_list
 from lagmark.models.joint.natural import random_names, random_transform
 from lagmark.models.joint.posterior import latent_values
-from lagmark.models.joint.search.problem import Problem, Solution
+from lagmark.models.joint.search.problem import Problem
+from lagmark.models.joint.search.solution import Solution
 from lagmark.records.curves import band
 
 MOST_TRAJECTORY_ROWS = 50_000_000

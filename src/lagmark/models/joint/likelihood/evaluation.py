@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from lagmark.numerics.lanes import WIDTH, lane_zeros
 from lagmark.numerics.newton import Point
 
 _WORK_FOR_A_THREAD = 300_000  # blocks × quadrature points × parameters: about a millisecond
-_MOST_KEPT_SCORES = 1 << 23  # Beyond 64 MB, subjects' scores are computed again when they are wanted.
-_NOTHING = lane_zeros(0, 0)
+_MOST_KEPT = 1 << 23  # Beyond 64 MB, what is wanted by unit is computed again.
 _NODES_STEP = 16
 _ONES = np.ones(WIDTH)
 
@@ -37,7 +36,7 @@ class ByUnit(NamedTuple):
 
 
 class _Task(NamedTuple):
-    """One part at one level. `loglik` and `scores` are by subject, from the latest pass."""
+    """One part at one level. The last three are by subject, from the latest pass; two may be left empty."""
 
     part: Part
     slots: Ints
@@ -46,6 +45,7 @@ class _Task(NamedTuple):
     timeline: Timeline
     loglik: Floats
     scores: Floats
+    posterior: Floats
 
     def rule(self, level: int | None) -> Rule:
         return rule_at(level, min(self.program.n_random, self.program.n_factors))
@@ -58,14 +58,8 @@ class _Workspace:
         self._made: dict[tuple[int, ...], tuple[Scratch, Floats, Floats]] = {}
 
     def run(
-        self,
-        task: _Task,
-        theta: Floats,
-        level: int | None,
-        blocks: tuple[int, int, int],
-        posterior: Floats | None = None,
+        self, task: _Task, theta: Floats, level: int | None, blocks: tuple[int, int, int], with_hessian: bool = True
     ) -> Totals:
-        """With `posterior` to fill, the Hessian is left out."""
         timeline, size = task.timeline, len(task.slots)
         nodes = timeline.shared.shape[1] + int(np.diff(timeline.own_start).max(initial=0))
         key = id(task.program), -(-nodes // _NODES_STEP) * _NODES_STEP + 1
@@ -74,8 +68,7 @@ class _Workspace:
         scratch, score, hessian = self._made[key]
         score.fill(0.0)
         hessian.fill(0.0)
-        wanted = (lane_zeros(0, 0, 0), score, hessian) if posterior is None else (posterior, score, _NOTHING)
-        totals = Totals(task.loglik, task.scores, *wanted)
+        totals = Totals(task.loglik, task.scores, task.posterior, score, hessian if with_hessian else hessian[:0])
         rule = task.rule(level)
         accumulate(theta[task.slots], task.program, task.measurements, timeline, rule, blocks, scratch, totals)
         return totals
@@ -85,7 +78,8 @@ class Likelihood:
     """The likelihood of the standardised markers, the events, or both. One thread at a time may call it.
 
     `remainders` are each marker's cross-products of the (X, y) that its random effects cannot reach. That plain
-    regression has no bearing on a subject's trajectory or hazard, and what is given by unit leaves it out.
+    regression has no bearing on a subject's trajectory or hazard, and `by_unit` leaves it out. With
+    `keeps_units`, that costs nothing more at the θ of the last pass.
     """
 
     def __init__(
@@ -96,14 +90,16 @@ class Likelihood:
         schedule: Schedule | None = None,
         threads: int = 1,
         remainders: Sequence[Floats] = (),
-        keeps_scores: bool = False,
+        keeps_units: bool = False,
     ) -> None:
         self.layout, self._schedule, self._threads = layout, schedule, threads
         self._parts, self._measurements, self._remainders = parts, measurements, remainders
         self.size = layout.size + (schedule.design.size if schedule else 0)
         count = schedule.design.n_causes * len(schedule.design.associations) if schedule else 0
         self._associations = slice(layout.size, layout.size + count)
-        self._keeps_scores = keeps_scores and sum(len(part.subject) for part in parts) * self.size <= _MOST_KEPT_SCORES
+        self._keeps_units = (
+            keeps_units and sum(len(part.subject) for part in parts) * (self.size + layout.n_factors**2) <= _MOST_KEPT
+        )
         self._tasks: dict[int, list[_Task]] = {}
         self._workspaces = [_Workspace() for _ in range(threads)]
         self._latest: dict[int, Point] = {}  # by level
@@ -150,20 +146,18 @@ class Likelihood:
         return len(next(iter(self._tasks.values()))[0].rule(level).weights)
 
     def by_unit(self, theta: Floats, level: int) -> Iterator[ByUnit]:
-        factors = self.layout.n_factors
+        kept = self._keeps_units and self.latest(theta, level)
         for task in self._tasks_at(level):
-            part = task.part
-            task = task._replace(scores=lane_zeros(part.n_blocks, len(task.slots)))
-            posterior = lane_zeros(part.n_blocks, factors + 1, factors)
-            totals = self._workspaces[0].run(task, theta, level, (0, part.n_blocks, 1), posterior)
-            loglik, scores, posterior = (by_subject(lanes, part) for lanes in totals[:3])
-            yield ByUnit(part, task.slots, loglik.copy(), scores, posterior[:, -1], posterior[:, :-1])
+            if not kept:
+                task = task._replace(**self._unit_arrays(task.part, len(task.slots), True))
+                self._workspaces[0].run(task, theta, level, (0, task.part.n_blocks, 1), with_hessian=False)
+            loglik, scores, posterior = (by_subject(lanes, task.part) for lanes in task[-3:])
+            yield ByUnit(task.part, task.slots, loglik, scores, posterior[:, -1], posterior[:, :-1])
 
-    def scores_along(self, theta: Floats, level: int, directions: Floats) -> Iterator[Floats]:
-        """For each part, the units' scores times `directions` (parameters, k)."""
-        if self._keeps_scores and self.latest(theta, level):
-            return (by_subject(directions[each.slots].T @ each.scores, each.part) for each in self._tasks[level])
-        return (units.scores @ directions[units.slots] for units in self.by_unit(theta, level))
+    def _unit_arrays(self, part: Part, size: int, in_full: bool) -> dict[str, Any]:
+        blocks, factors = part.n_blocks * in_full, self.layout.n_factors
+        scores, posterior = lane_zeros(blocks, size), lane_zeros(blocks, factors + 1, factors)
+        return {"loglik": lane_zeros(part.n_blocks), "scores": scores, "posterior": posterior}
 
     def _tasks_at(self, level: int) -> list[_Task]:
         if level not in self._tasks:
@@ -177,8 +171,8 @@ class Likelihood:
         else:
             slots, program = schedule.slots(layout, part), schedule.program(layout, part)
             timeline = schedule.timelines(level)[index]
-        scores = lane_zeros(part.n_blocks, len(slots)) if self._keeps_scores else _NOTHING
-        return _Task(part, slots, program, self._measurements[index], timeline, lane_zeros(part.n_blocks), scores)
+        by_unit = self._unit_arrays(part, len(slots), self._keeps_units)
+        return _Task(part, slots, program, self._measurements[index], timeline, **by_unit)
 
 
 def _add_regression(

@@ -65,12 +65,6 @@ class Associations:
         return float(np.sqrt(abs(theta[self.places] @ self.covariance @ theta[self.places])))
 
 
-def link_deviations(design: Design, side: MarkerSide, theta: Floats) -> Floats:
-    """Each association's link's standard deviation between subjects, in its marker's own units."""
-    scales = [side.markers[design.marker_of(index)].scale for index in range(len(design.associations))]
-    return np.linalg.norm(_loadings(design, side.layout, theta), axis=(1, 2)) * scales
-
-
 def _loadings(design: Design, layout: Layout, theta: Floats) -> Floats:
     """How ξ moves each link of a standardised marker at the design's probe: (associations, events, K)."""
     factor, readings = layout.factor(theta), enumerate(design.random_readings)

@@ -90,9 +90,9 @@ class Climb:
                 summit = rival
         return summit
 
-    def quick(self, start: Floats, level: int) -> Summit:
+    def quick(self, start: Point, level: int) -> Summit:
         """For a start that is already near, under a rule that has been checked on a neighbouring model."""
-        found = self._maximise(self.likelihood(start, level), level, _QUICK)
+        found = self._maximise(start, level, _QUICK)
         return Summit(found, level, found.converged)
 
     def _maximise(self, start: Point, level: int, tolerance: float) -> Optimum:

@@ -34,11 +34,15 @@ class MarkerSide:
     threads: int
 
     @classmethod
-    def fit(cls, design: Design, responses: Sequence[Floats], parts: Sequence[Part], threads: int) -> "MarkerSide":
+    def fit(
+        cls, design: Design, responses: Sequence[Floats], parts: Sequence[Part], threads: int, screens: bool
+    ) -> "MarkerSide":
         markers = [Marker.learn(*pair) for pair in zip(design.study.trajectories, responses, strict=True)]
         refuse_repeats(markers)
         changing = {link.marker for link in design.readers if link.reads_change}
-        mixed = [fit_mixed(each, parts, threads, each.trajectory.formula.response in changing) for each in markers]
+        mixed = [
+            fit_mixed(each, parts, threads, each.trajectory.formula.response in changing, screens) for each in markers
+        ]
         layout, start = starting_markers(mixed, parts, design.study.options)
         measurements = mixed[0].measurements if len(mixed) == 1 else [measure(markers, part) for part in parts]
         return cls(mixed, layout, start, parts, measurements, design.study.options, threads)
@@ -64,10 +68,10 @@ class MarkerSide:
         """What standardising the markers adds to the log-likelihood."""
         return float(sum(each.n_samples * np.log(each.marker.scale) for each in self.mixed))
 
-    def likelihood(self, schedule: Schedule | None, keeps_scores: bool = False) -> Likelihood:
+    def likelihood(self, schedule: Schedule | None, keeps_units: bool = False) -> Likelihood:
         """With the hazard that the schedule holds, or alone."""
         remainders = [each.remainder for each in self.mixed]
-        return Likelihood(self.layout, self.parts, self.measurements, schedule, self.threads, remainders, keeps_scores)
+        return Likelihood(self.layout, self.parts, self.measurements, schedule, self.threads, remainders, keeps_units)
 
     def peak(self, near: Floats) -> float:
         """The maximised log-likelihood of the standardised markers without the hazard."""

@@ -48,8 +48,10 @@ class MixedFit:
         return bend_p(self.marker)
 
 
-def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change: bool) -> MixedFit:
-    """`needs_change` says that a link reads only how the trajectory changes, in which subjects must then differ."""
+def fit_mixed(
+    marker: Marker, parts: Sequence[Part], threads: int, needs_change: bool = False, screens: bool = False
+) -> MixedFit:
+    """If it `screens`, subjects must differ: in level and, if a link reads only that (`needs_change`), in slope."""
     layout = Layout.independent([marker.trajectory])
     left = np.zeros((len(marker.standard), sum(layout.sizes[0]) + 1))
     measurements = [measure([marker], part, left) for part in parts]
@@ -68,8 +70,9 @@ def fit_mixed(marker: Marker, parts: Sequence[Part], threads: int, needs_change:
         best = max(rivals, key=lambda each: each.peak, default=found)
         if best.peak > found.peak + _HIGHER:
             found, others = best, [*others, found.theta]
-    require_levels(marker, 2 * (found.peak - plain_loglik), len(layout.entries), start[layout.betas(0)])
-    if needs_change and not marker.trajectory.random[0].picks:
+    if screens:
+        require_levels(marker, 2 * (found.peak - plain_loglik), len(layout.entries), start[layout.betas(0)])
+    if screens and needs_change and not marker.trajectory.random[0].picks:
         parallel = _parallel_loglik(likelihood, start)
         require_slopes(marker, 2 * (found.peak - parallel), len(layout.entries) - 1)
     sizes = n_samples, int(np.count_nonzero(counts))

@@ -1,7 +1,6 @@
 """Fits a joint model: the markers alone, the hazard alone, and then both."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -18,27 +17,11 @@ from lagmark.models.joint.search.covariance import SMALLER_MODELS
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.search.null import NullHazard, describe_slot
 from lagmark.models.joint.search.restarts import other_starts
-from lagmark.models.joint.search.sandwich import influence, null_design_effect, widened
+from lagmark.models.joint.search.sandwich import null_design_effect
+from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.design import Design
 from lagmark.numerics.newton import Point
 from lagmark.records.protocols import design_effect
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """θ and its covariance in the kernel's terms; `loglik` is of the markers as measured."""
-
-    side: MarkerSide
-    theta: Floats
-    vcov: Floats
-    model_vcov: Floats  # the inverse information, which `vcov` is unless errors are robust
-    sandwich: Floats  # of the associations, where `vcov` takes the larger of the two
-    null_design_effect: float  # of the held associations or, with none, of all; infinite where it is not used
-    loglik: float
-    n_parameters: int
-    level: int
-    passes: int
-    converged: bool
 
 
 class Problem:
@@ -54,8 +37,8 @@ class Problem:
     def null(self) -> NullHazard:
         return NullHazard(self.schedule, self.threads, self._first_level)
 
-    def marker_side(self, responses: Sequence[Floats]) -> MarkerSide:
-        return MarkerSide.fit(self.design, responses, self.schedule.parts, self.threads)
+    def marker_side(self, responses: Sequence[Floats], screens: bool = True) -> MarkerSide:
+        return MarkerSide.fit(self.design, responses, self.schedule.parts, self.threads, screens)
 
     def solve(
         self, side: MarkerSide, start: Floats | None = None, quick_level: int | None = None, held: Sequence[int] = ()
@@ -64,49 +47,33 @@ class Problem:
 
         With `quick_level`, that rule is taken as good enough.
         """
-        errors, everything = self.design.study.errors, side.layout.size + np.arange(self.n_associations)
-        alphas, tested = np.delete(everything, held), everything[list(held)] if held else everything
-        likelihood, constraints = side.likelihood(self.schedule, errors == "larger"), self._constraints(side, alphas)
+        everything, count = side.layout.size + np.arange(self.n_associations), self.design.study.cohort.n_subjects
+        alphas, errors = np.delete(everything, held), self.design.study.errors
+        likelihood, constraints = side.likelihood(self.schedule, keeps_units=True), self._constraints(side, alphas)
         associations = Associations.of(self.design, side, held)
 
         def objective(values: Floats, level: int) -> Point:
             return associations.penalised(constraints.restrict(partial(likelihood, level=level))(values))
 
-        def at_null(point: Point, level: int) -> float:
-            free = self._constraints(side, everything)
-            return null_design_effect(side, likelihood, free, tested, constraints.full(point.theta), level)
+        def effect_at_null(tested: Ints, point: Point, level: int) -> float:
+            if errors != "larger":
+                return np.inf
+            free, theta = self._constraints(side, everything), constraints.full(point.theta)
+            return null_design_effect(side, likelihood, free, tested, theta, level)
 
-        climb, null_effect = Climb(objective, likelihood.n_points, associations), np.inf
-        apart, count = (
-            np.concatenate([side.start, self.null.theta])[constraints.free],
-            self.design.study.cohort.n_subjects,
-        )
-        values = apart if start is None else start[constraints.free]
-        if quick_level is None:
-            first = objective(values, 0)
-            null_effect = at_null(first, 0) if errors == "larger" and start is None else null_effect
-            summit = climb.checked(first, count)
-        else:
-            summit = climb.quick(values, quick_level)
+        climb, level = Climb(objective, likelihood.n_points, associations), quick_level or 0
+        apart, null_effect = np.concatenate([side.start, self.null.theta])[constraints.free], np.inf
+        if start is None or not (first := objective(start[constraints.free], level)).finite:
+            first = objective(apart, level)
+            null_effect = effect_at_null(everything, first, level)
+        summit = climb.checked(first, count) if quick_level is None else climb.quick(first, level)
         summit = climb.highest(summit, other_starts(side, associations, apart, summit.optimum), count)
-        null_effect = at_null(summit.optimum.point, summit.level) if errors == "larger" and held else null_effect
         if not summit.checked and associations.run_away(summit.optimum.theta):
             self._refuse_runaway(alphas[associations.strongest(summit.optimum.theta)] - side.layout.size)
         self._check_identified(summit, constraints, side.layout)
-        theta = constraints.full(summit.optimum.theta)
-        model_vcov: Floats = constraints.embedding @ summit.optimum.step.inverse @ constraints.embedding.T
-        vcov, sandwich = model_vcov, model_vcov[alphas][:, alphas]
-        if errors == "sandwich" and summit.optimum.point.finite:
-            influences = influence(side, likelihood, theta, summit.level, vcov)
-            vcov = influences.T @ influences
-        elif errors == "larger" and len(alphas) and summit.optimum.point.finite:
-            evaluated = constraints.full(summit.optimum.point.theta)
-            influences = influence(side, likelihood, evaluated, summit.level, vcov[:, alphas])
-            vcov, sandwich = widened(vcov, alphas, influences), influences.T @ influences
-        loglik = summit.optimum.peak + associations.penalty(summit.optimum.theta) - side.log_jacobian
-        converged = summit.checked and summit.optimum.converged
-        sizes = len(constraints.free), summit.level, likelihood.passes
-        return Solution(side, theta, vcov, model_vcov, sandwich, null_effect, loglik, *sizes, converged)
+        if held:
+            null_effect = effect_at_null(everything[list(held)], summit.optimum.point, summit.level)
+        return Solution.at(summit, side, likelihood, constraints, associations, errors, null_effect)
 
     def likelihood_ratio(self, solution: Solution, tested: Sequence[int]) -> float | None:
         """Against these associations at 0, over its design effect; None if that fit does not converge.

@@ -20,7 +20,7 @@ def with_best_random_part(study: Study, side: MarkerSide, index: int) -> Study:
         try:
             curved = study.with_random_part(index, random)
             marker = Marker.learn(curved.trajectories[index], curved.responses[index])
-            bic = _bic(fit_mixed(marker, side.parts, side.threads, needs_change=False))
+            bic = _bic(fit_mixed(marker, side.parts, side.threads))
         except UnfitError:  # The samples cannot bear this curve.
             continue
         if bic < least:

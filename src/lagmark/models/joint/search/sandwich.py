@@ -1,9 +1,11 @@
 """Variances that do not rest on the markers' models being true, from the subjects' scores."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
-from lagmark.models.joint.likelihood.evaluation import Likelihood, by_subject
+from lagmark.models.joint.likelihood.evaluation import ByUnit, Likelihood, by_subject
 from lagmark.models.joint.search.constraints import Constraints
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.numerics.newton import newton_step
@@ -13,11 +15,11 @@ from lagmark.records.protocols import design_effect
 _MODEL_DF = 10.0
 
 
-def influence(side: MarkerSide, likelihood: Likelihood, theta: Floats, level: int, directions: Floats) -> Floats:
+def influence(side: MarkerSide, units: Iterable[ByUnit], theta: Floats, directions: Floats) -> Floats:
     """Each subject's score times `directions` (parameters, k): with the inverse information, their influence."""
     found = np.zeros((sum(len(part.subject) for part in side.parts), directions.shape[1]))
-    for part, scores in zip(side.parts, likelihood.scores_along(theta, level, directions), strict=True):
-        found[part.subject] = scores
+    for each in units:
+        found[each.part.subject] = each.scores @ directions[each.slots]
     for index, mixed in enumerate(side.mixed):
         # The kernel leaves out the regression of what the random effects cannot reach: all samples less its own rows.
         marker, betas, log_sigma = mixed.marker, side.layout.betas(index), side.layout.log_sigma(index)
@@ -44,7 +46,9 @@ def null_design_effect(
     model = step.inverse[places][:, places]
     if not (step.concave and np.linalg.eigvalsh(model)[0] > 0):
         return np.inf
-    influences = influence(side, likelihood, point.theta, level, constraints.embedding @ step.inverse[:, places])
+    influences = influence(
+        side, likelihood.by_unit(theta, level), theta, constraints.embedding @ step.inverse[:, places]
+    )
     return design_effect(model, influences.T @ influences, range(len(places)))
 
 

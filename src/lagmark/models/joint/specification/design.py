@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from lagmark.cohort.steps import NO_VALUE, Steps
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary, reads_assays
+from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.specification.baseline import Baseline, check_knots, learn_baseline
 from lagmark.models.joint.specification.effects import HazardColumn, constant_twin, hazard_columns, latent_links
@@ -19,6 +21,16 @@ from lagmark.models.joint.specification.study import Study
 
 MAX_COEFFICIENTS = 500
 _PROBED_EVENTS = 256
+_RISK_SETS, _MOST_AT_RISK = 24, 256  # They give a link's standard deviation to about 1%.
+
+
+class RiskSets(NamedTuple):
+    """Members of some risk sets, with each link's readings (df, shapes, members) at that set's time."""
+
+    sizes: Ints  # of the whole sets
+    group: Ints
+    subject: Ints
+    readings: dict[Link, Floats]
 
 
 class Design:
@@ -172,6 +184,23 @@ class Design:
         events = events[np.argsort(self.study.cohort.exit[events], kind="stable")]
         events = events[:: -(-len(events) // _PROBED_EVENTS)]
         return self.study.cohort.exit[events], events
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        """Those at risk at some of the event times, thinned evenly in a large cohort."""
+        cohort, events = self.study.cohort, np.sort(self.study.cohort.exit[self.cause > 0])
+        times = events[np.unique(((np.arange(_RISK_SETS) + 0.5) * len(events) / _RISK_SETS).astype(np.int64))]
+        order = np.argsort(cohort.exit, kind="stable")
+        exits, entries, members = cohort.exit[order], cohort.entry[order], []
+        sizes = np.zeros(len(times), dtype=np.int64)
+        for turn, (time, first) in enumerate(zip(times, np.searchsorted(exits, times), strict=True)):
+            at_risk = order[first:][entries[first:] < time]
+            sizes[turn], stride = len(at_risk), -(-len(at_risk) // _MOST_AT_RISK)
+            members.append(at_risk[turn * stride // len(times) :: stride])
+        group, subject = np.repeat(np.arange(len(times)), list(map(len, members))), np.concatenate(members)
+        return RiskSets(
+            sizes, group, subject, {link: read(times[group], subject) for link, read in self.readers.items()}
+        )
 
     @cached_property
     def random_readings(self) -> list[Floats]:

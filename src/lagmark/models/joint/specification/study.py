@@ -1,7 +1,7 @@
 """A cohort as a joint model sees it: the subjects, strata, origins and marker designs that every lag shares."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -102,6 +102,12 @@ class Study:
             if self.default_marker.formula(response, usable) != trajectory.formula.text:
                 return False
         return not trajectory.learnt_from_samples and trajectory.is_identified_by(present)
+
+    def markers_beside(self, formula: HazardFormula) -> Iterator[str]:
+        """The marker formulas that this study would have with another hazard's covariates."""
+        default = DefaultMarker(formula, self.cohort, ~washed_out(self.cohort, self.options.washout))
+        for (response, stated), trajectory in zip(self.stated.items(), self.trajectories, strict=True):
+            yield stated.text if stated else default.formula(response, self._usable(trajectory.rows))
 
     def random_splines(self, index: int) -> list[Node]:
         """The richer random parts that a marker's default model could have."""

@@ -157,7 +157,7 @@ class Trajectory:
         values = np.empty((len(self.shapes), time.size))
         for index, shape in enumerate(self.shapes):
             values[index] = timed(shape)
-        return values.reshape(-1, *time.shape)
+        return values.reshape(len(values), *time.shape)
 
     def expand(self, columns: Sequence[Product], shapes: Floats, subject: Ints) -> Floats:
         """Natural columns (len(columns), ...) from values of the shapes, such as a link's readings of them."""
