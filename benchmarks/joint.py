@@ -5,6 +5,7 @@ python benchmarks/joint.py [single] [large] [markers] [profile]
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from harness import Row, best_time, peak_memory, print_table, run_r
@@ -23,6 +24,10 @@ def pbcseq_tables():
     return cohort.subjects, samples.assign(time=cohort.samples.time, **assays)
 
 
+def line(*markers):
+    return [f"{marker} ~ time + (time | id)" for marker in markers]
+
+
 def fit(formula, tables, n_jobs=1, **options):
     found = lm.joint(formula, lm.Cohort(*tables), n_jobs=n_jobs, **options)
     assert found.converged
@@ -39,12 +44,13 @@ def peer(package, tables, *arguments):
 def single():
     for name, tables, marker, covariates, target in (
         ("pbcseq", pbcseq_tables(), "log(bili)", "trt + age", 150),
-        ("5,000 subjects", lm.datasets.simulate_tables(5000), "f0000", "age + sex + bmi", 500),
+        ("5,000 subjects", lm.datasets.simulate_tables(5000), "f0000", "age + sex + bmi", 1200),
     ):
         formula, theirs = f"value({marker}, lag=1) + {covariates}", peer("JM", tables, marker, covariates)
         print(f"{name}: α {fit(formula, tables).coefficients['estimate'].iloc[0]:.3f}, JM {theirs.get('alpha')}")
-        seconds = best_time(lambda: fit(formula, tables), repeats=20)  # noqa: B023
-        yield Row(f"Joint, lag 1, {name}", seconds, "JM", theirs.get("seconds"), target)
+        for mean, markers in (("the default mean", None), ("JM's line", line(marker))):
+            seconds = best_time(partial(fit, formula, tables, markers=markers), repeats=40)
+            yield Row(f"Joint, lag 1, {name}, {mean}", seconds, "JM", theirs.get("seconds"), target)
 
 
 def large():
@@ -59,8 +65,10 @@ def large():
 def markers():
     tables = pbcseq_tables()
     theirs = peer("JMbayes2", tables)
-    print(f"Three markers: α {fit(THREE, tables).coefficients['estimate'].round(2).tolist()[:3]}, JMbayes2 {theirs}")
-    yield Row("3 markers, pbcseq", best_time(lambda: fit(THREE, tables)), "JMbayes2", theirs.get("seconds"), 50)
+    straight = partial(fit, THREE, tables, markers=line("log(bili)", "albumin", "log(protime)"))
+    print(f"Three markers: α {straight().coefficients['estimate'].round(2).tolist()[:3]}, JMbayes2 {theirs}")
+    yield Row("3 markers, pbcseq, lines", best_time(straight), "JMbayes2", theirs.get("seconds"), 50)
+    yield Row("The same, default means", best_time(lambda: fit(THREE, tables)), "JMbayes2", theirs.get("seconds"), 50)
     for count, correlation, name in ((20, 0.0, "20 independent markers"), (8, 0.3, "8 markers, full covariance")):
         tables = lm.datasets.simulate_tables(2000, features=count, alpha=[0.3, -0.2, 0.2], correlation=correlation)
         seconds = best_time(lambda: fit("value(feature, lag=1) + age + sex + bmi", tables, -1))  # noqa: B023

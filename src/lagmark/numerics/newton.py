@@ -1,7 +1,7 @@
 """Newton's method for a log-likelihood with an analytic Hessian."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from lagmark.arrays import Floats
 
 _FLAT = 1e-11  # An eigenvalue of the unit-diagonal information below this is no curvature at all.
 _RETREATS = 30
+_CHEAP_STEPS, _SHRINKAGE = 3, 0.25
 
 
 @dataclass(frozen=True)
@@ -87,22 +88,28 @@ def maximise(
     size: Callable[[Floats], float] = largest,
     slack: float = 0.0,
     shortest: float = 0.0,
+    score_only: Callable[[Floats], Point] | None = None,
 ) -> Optimum:
     """Climb until the next step is shorter than `tolerance` standard errors.
 
     The `size` of a step is at most `max_change`. A step may lose `slack`, the error of an
     approximate log-likelihood, and still be taken. The search ends if a step fails although it was cut to `shortest`
-    standard errors.
+    standard errors. Where a step should end the search, `score_only` tests that at less cost, with the old information.
     """
     if not start.finite:
         return Optimum(
             start, Step(np.zeros_like(start.theta), np.inf, np.zeros_like(start.information), False), 0, False
         )
-    point = start
+    point, last_length = start, 0.0
     for iteration in range(max_iter + 1):
         step = newton_step(point)
         if step.length < tolerance or iteration == max_iter:
             break
+        # Newton's steps shrink as their squares.
+        nearly = step.concave and step.length**3 < 2 * tolerance * last_length**2
+        if nearly and score_only and (found := _finish(score_only, point, step, tolerance)):
+            return replace(found, iterations=iteration + 1)
+        last_length = step.length
         share = 1 / max(1.0, size(step.change) / max_change)
         loss = slack + 1e-13 * abs(point.loglik)
         better = _backtrack(evaluate, point, share * step.change, loss, shortest / (share * step.length + 1e-300))
@@ -110,6 +117,23 @@ def maximise(
             break
         point = better
     return Optimum(point, step, iteration, bool(step.length < tolerance))
+
+
+def _finish(score_only: Callable[[Floats], Point], point: Point, step: Step, tolerance: float) -> Optimum | None:
+    """Steps with this point's information, for as long as each is far shorter than the last."""
+    for _ in range(_CHEAP_STEPS):
+        near = replace(score_only(point.theta + step.change), information=point.information)
+        if not near.finite:
+            return None
+        change = step.inverse @ near.score
+        rest = replace(step, change=change, length=float(np.sqrt(abs(change @ near.score))))
+        shrinkage = rest.length / step.length
+        if shrinkage > _SHRINKAGE:
+            return None
+        if shrinkage * rest.length < tolerance / 8:  # about the length of the step after this one
+            return Optimum(near, rest, 0, True)
+        point, step = near, rest
+    return None
 
 
 def _backtrack(

@@ -74,13 +74,17 @@ def _evaluate(pieces: Floats, x: Floats, knots: Floats) -> Floats:
 @kernel
 def _horner(pieces: Floats, knots: Floats, x: Floats, values: Floats) -> None:
     """Several times faster than SciPy's evaluation, which a joint fit would call at every sample and time node."""
+    top = pieces.shape[1] - 1
     for row in range(len(x)):
         piece = 0
         for knot in knots:
             piece += x[row] >= knot
-        offset = x[row] - knots[max(piece - 1, 0)]
+        offset, own = x[row] - knots[max(piece - 1, 0)], pieces[piece]
         for function in range(len(values)):
-            total = 0.0 * offset
-            for power in range(pieces.shape[1]):
-                total = total * offset + pieces[piece, pieces.shape[1] - 1 - power, function]
-            values[function, row] = total
+            if top == 3:  # The usual case, unrolled
+                total = ((own[3, function] * offset + own[2, function]) * offset + own[1, function]) * offset
+            else:
+                total = 0.0 * offset
+                for power in range(top, 0, -1):
+                    total = (total + own[power, function]) * offset
+            values[function, row] = total + own[0, function]

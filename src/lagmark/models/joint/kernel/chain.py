@@ -6,7 +6,7 @@ from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.kernel.algebra import clear, dot
 from lagmark.models.joint.kernel.event import local_index
 from lagmark.models.joint.kernel.tables import Chain, Gaussian, Integral, Program
-from lagmark.numerics.compiling import lean_piece
+from lagmark.numerics.compiling import inlined_piece, lean_piece
 from lagmark.numerics.lanes import Lanes, as_lanes, spread
 
 
@@ -110,20 +110,29 @@ def add_event_hessian(program: Program, integral: Integral, work: Chain, hessian
     jacobian, pulled, local = as_lanes(work.jacobian), as_lanes(work.pulled), as_lanes(integral.second)
     start, reach = program.reach_start, program.reach
     for p in range(len(jacobian)):
-        first, last = uintp(start[p]), uintp(start[p + 1])
+        first, last = start[p], start[p + 1]
         if first == last:
             continue
         for i in range(len(local)):
-            total = spread(0.0)
-            for entry in range(first, last):
-                total += jacobian[p, uintp(reach[entry])] * local[uintp(reach[entry]), i]
-            pulled[i, p] = total
+            pulled[i, p] = spread(0.0)
+        _add_rows(jacobian[p], reach[first:last], local, pulled[:, p])
         # Later parameters mostly move one local parameter each, which makes them the cheaper side.
-        for earlier in range(p + 1):
-            total = hessian[p, earlier]
-            for entry in range(first, last):
-                total += jacobian[p, uintp(reach[entry])] * pulled[uintp(reach[entry]), earlier]
-            hessian[p, earlier] = total
+        _add_rows(jacobian[p], reach[first:last], pulled, hessian[p, : p + 1])
+
+
+@inlined_piece
+def _add_rows(weights: Lanes, rows: Ints, matrix: Lanes, total: Lanes) -> None:
+    """Add weights[row] × matrix[row] for these rows, two at a time to halve the writing."""
+    for entry in range(0, len(rows) - 1, 2):
+        one, other = uintp(rows[entry]), uintp(rows[entry + 1])
+        first, second = weights[one], weights[other]
+        for k in range(len(total)):
+            total[k] += first * matrix[one, k] + second * matrix[other, k]
+    if len(rows) & 1:
+        last = uintp(rows[len(rows) - 1])
+        weight = weights[last]
+        for k in range(len(total)):
+            total[k] += weight * matrix[last, k]
 
 
 @lean_piece

@@ -25,6 +25,7 @@ def accumulate(
     multipliers = as_lanes(timeline.multipliers)
     rows, counts = as_lanes(measurements.rows), as_lanes(measurements.counts)
     score, hessian = as_lanes(work.score), as_lanes(totals.hessian)
+    second_order = len(hessian) > 0 or len(totals.posterior) > 0
     for block in range(blocks[0], blocks[1], blocks[2]):
         conditioning.lay_out_vectors(theta, program, rows[block], multipliers, block, gaussian)
         loglik = conditioning.condition_on_samples(program.n_factors, gaussian)
@@ -35,9 +36,10 @@ def accumulate(
             event.linearise(at, gaussian, nodes)
             height = event.find_mode(at.size, nodes, integral)
             volume = event.orient_rule(integral)
-            total = event.integrate(rule, height, at, nodes, integral)
-            event.add_hazard_curvature(at, nodes, integral)
-            event.finish_local_derivatives(total, integral)
+            total = event.integrate(rule, height, at, nodes, integral, second_order)
+            if second_order:
+                event.add_hazard_curvature(at, nodes, integral)
+                event.finish_local_derivatives(total, integral)
             loglik += height + math.log(total * volume)
 
         chain.project_vectors(gaussian, integral, work)

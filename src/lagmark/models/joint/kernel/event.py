@@ -161,10 +161,10 @@ def orient_rule(work: Integral) -> Lanes:
 
 
 @lean_piece
-def integrate(rule: Rule, height: Lanes, at: BlockNodes, nodes: Nodes, work: Integral) -> Lanes:
-    """Sum the integrand, over exp(height), and with it the moments of the local scores and of the hazard."""
+def integrate(rule: Rule, height: Lanes, at: BlockNodes, nodes: Nodes, work: Integral, second_order: bool) -> Lanes:
+    """Sum the integrand, over exp(height), with the local scores and, if asked, the moments for their Hessian."""
     point, mode, axes = as_lanes(work.point), as_lanes(work.mode), as_lanes(work.axes)
-    score = as_lanes(work.score)
+    score, local = as_lanes(work.score), as_lanes(work.local)
     for i in range(len(score)):
         score[i] = spread(0.0)
     clear(as_lanes(work.second))
@@ -180,7 +180,12 @@ def integrate(rule: Rule, height: Lanes, at: BlockNodes, nodes: Nodes, work: Int
         density = rule.weights[n] * math.exp(_log_integrand(point, at.size, nodes) - height)
         total += density
         _local_scores(at, nodes, work)
-        _add_moments(density, at.size, nodes, work)
+        for i in range(len(score)):
+            score[i] += density * local[i]
+        if second_order:
+            _add_moments(density, at.size, nodes, work)
+    for i in range(len(score)):
+        score[i] /= total
     return total
 
 
@@ -198,11 +203,10 @@ def _local_scores(at: BlockNodes, nodes: Nodes, work: Integral) -> None:
 
 @lean_piece
 def _add_moments(density: Lanes, count: int, nodes: Nodes, work: Integral) -> None:
-    local, score, second = as_lanes(work.local), as_lanes(work.score), as_lanes(work.second)
+    local, second = as_lanes(work.local), as_lanes(work.second)
     point, mass, moments = as_lanes(work.point), as_lanes(nodes.mass), as_lanes(nodes.moments)
     for i in range(len(local)):
         weighted = density * local[i]
-        score[i] += weighted
         for k in range(i + 1):
             second[i, k] += weighted * local[k]
     pair = 0
@@ -241,7 +245,6 @@ def finish_local_derivatives(total: Lanes, work: Integral) -> None:
     score, second, k2 = as_lanes(work.score), as_lanes(work.second), as_lanes(work.k2)
     width, share = len(work.point), 1.0 / total
     for i in range(len(score)):
-        score[i] *= share
         for k in range(i + 1):
             second[i, k] = second[i, k] * share - score[i] * score[k]
             second[k, i] = second[i, k]

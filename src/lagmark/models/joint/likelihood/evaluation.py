@@ -1,5 +1,6 @@
 """Runs the kernel over a model's parts, on threads where that pays."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -105,9 +106,12 @@ class Likelihood:
         self._latest: dict[int, Point] = {}  # by level
         self.passes = 0
 
-    def __call__(self, theta: Floats, level: int = 0) -> Point:
+    def __call__(self, theta: Floats, level: int = 0, with_information: bool = True) -> Point:
+        """Without the information, which is then 0, a pass takes less than half as long."""
         tasks, rule = self._tasks_at(level), level if theta[self._associations].any() else None
         self.passes += 1
+        if not with_information:
+            tasks = [task._replace(posterior=task.posterior[:0]) for task in tasks]
         size, points = len(tasks[0].slots), len(tasks[0].rule(level).weights)
         work = sum(part.n_blocks for part in self._parts) * (points * size + size**2) * 8
         shares = max(1, min(self._threads, work // _WORK_FOR_A_THREAD))
@@ -117,9 +121,12 @@ class Likelihood:
             with np.errstate(all="ignore"):  # A trial step may overflow; the search then backs off.
                 for index, task in enumerate(tasks):
                     if (first := (share + index) % shares) < task.part.n_blocks:
-                        totals = self._workspaces[share].run(task, theta, rule, (first, task.part.n_blocks, shares))
+                        totals = self._workspaces[share].run(
+                            task, theta, rule, (first, task.part.n_blocks, shares), with_information
+                        )
                         score[task.slots] += totals.score @ _ONES
-                        lower[task.slots[:, None], task.slots] -= totals.hessian @ _ONES
+                        if with_information:
+                            lower[task.slots[:, None], task.slots] -= totals.hessian @ _ONES
             return score, lower
 
         with np.errstate(all="ignore"):
@@ -133,8 +140,9 @@ class Likelihood:
             loglik = sum(float(task.loglik.sum()) for task in tasks)
             for marker, products in enumerate(self._remainders):
                 loglik += _add_regression(theta, self.layout, marker, products, score, lower)
-            self._latest = {level: Point(theta, loglik, score, lower + lower.T - np.diag(lower.diagonal()))}
-        return self._latest[level]
+            point = Point(theta, loglik, score, (lower + lower.T - np.diag(lower.diagonal())) * with_information)
+        self._latest = {level: point} if with_information else {}
+        return point
 
     def latest(self, theta: Floats, level: int) -> Point | None:
         """The last pass, if it was this one."""
@@ -185,10 +193,15 @@ def _add_regression(
     squares = float(along @ residual)
     score[betas] += along[:-1]
     score[log_sigma] += squares
-    lower[betas, betas] += np.tril(scaled[:-1, :-1])
+    lower[betas, betas] += scaled[:-1, :-1] * _lower_triangle(len(along) - 1)
     lower[log_sigma, betas] += 2 * along[:-1]
     lower[log_sigma, log_sigma] += 2 * squares
     return -squares / 2
+
+
+@functools.lru_cache(maxsize=16)
+def _lower_triangle(size: int) -> Floats:
+    return np.tri(size)
 
 
 def by_subject(lanes: Floats, part: Part) -> Floats:

@@ -41,7 +41,7 @@ class Entries:
                 if index < len(self.design.associations):
                     self._add_association(cause, index, column)
                 else:
-                    self.linear += self._entries(cause, index, column, 0, (), -1, 1.0)
+                    self.linear += self._entries(cause, index, column, 0, ())
 
     @property
     def n_functions(self) -> int:
@@ -64,37 +64,27 @@ class Entries:
         trajectory = self.design.study.trajectories[marker]
 
         def whitened(columns: Sequence[Product], transform: Floats, first: int) -> Iterator[Entry]:
-            for natural, inner in zip(*np.nonzero(transform), strict=True):
-                if not columns[natural].part("sampled"):
-                    shape, steady = (
-                        trajectory.shapes.index(columns[natural].part("timed")),
-                        columns[natural].part("steady"),
-                    )
-                    yield from self._entries(
-                        cause, index, column, shape, steady, first + inner, transform[natural, inner]
-                    )
+            for natural, weights in zip(columns, transform.tolist(), strict=True):
+                if not natural.part("sampled"):
+                    shape = trajectory.shapes.index(natural.part("timed"))
+                    for entry in self._entries(cause, index, column, shape, natural.part("steady")):
+                        yield from (
+                            Entry(entry.function, entry.slot, first + inner, entry.multiplier, entry.weight * weight)
+                            for inner, weight in enumerate(weights)
+                            if weight
+                        )
 
         self.fixed += whitened(trajectory.fixed, trajectory.fixed_transform, self._sizes.betas(marker).start)
         self.random += whitened(trajectory.random, trajectory.random_transform, self._sizes.effects(marker).start)
 
     def _entries(
-        self,
-        cause: int,
-        index: int,
-        column: HazardColumn,
-        shape: int,
-        steady: tuple[Pick, ...],
-        partner: int,
-        weight: float,
+        self, cause: int, index: int, column: HazardColumn, shape: int, steady: tuple[Pick, ...]
     ) -> list[Entry]:
         key = (*column.others.part("steady"), *steady), float(self.design.centres[index])
         multiplier, slot = self._multipliers.setdefault(key, len(self._multipliers)), self.design.slot(cause, index)
-        weight = weight / self.design.scales[index]
+        weight = 1 / float(self.design.scales[index])
         expansion = self.basis.expansion[column.time_key(shape)]
-        return [
-            Entry(self.function(cause, kept), slot, int(partner), multiplier, weight * share)
-            for kept, share in expansion
-        ]
+        return [Entry(self.function(cause, kept), slot, -1, multiplier, weight * share) for kept, share in expansion]
 
 
 def compile_program(layout: Layout, entries: Entries | None = None, n_baseline: int = 0) -> Program:

@@ -33,16 +33,19 @@ class Summit:
 
 @dataclass(frozen=True)
 class Climb:
-    """`likelihood` takes the free parameters and a level, and `n_points` is the size of a level's rule."""
+    """`likelihood` takes the free parameters, a level and whether the information is wanted.
 
-    likelihood: Callable[[Floats, int], Point]
+    `n_points` is the size of a level's rule.
+    """
+
+    likelihood: Callable[..., Point]
     n_points: Callable[[int], int]
     associations: Associations
 
     def checked(self, start: Point, n_subjects: int) -> Summit:
         """Maximise under the coarsest rule, which gave `start`, then under finer ones until one confirms the last."""
         loglik_agreement = _LOGLIK_AGREEMENT * max(1.0, n_subjects / 1000)
-        found, level, spare = self._maximise(start, 0, _APPROACH), 0, _SPARE_ROUNDS
+        found, level, spare = self._maximise(start, 0, _APPROACH, last=False), 0, _SPARE_ROUNDS
         while level < TOP_LEVEL:
             if not found.converged and self.n_points(level + 1) > _COSTLY_RULE:
                 break
@@ -95,7 +98,8 @@ class Climb:
         found = self._maximise(start, level, _QUICK)
         return Summit(found, level, found.converged)
 
-    def _maximise(self, start: Point, level: int, tolerance: float) -> Optimum:
+    def _maximise(self, start: Point, level: int, tolerance: float, last: bool = True) -> Optimum:
+        """Only the `last` search needs the information at its end."""
         return maximise(
             lambda theta: self.likelihood(theta, level),
             start,
@@ -105,4 +109,5 @@ class Climb:
             size=self.associations.step_size,
             slack=0.01,
             shortest=_SHORTEST_STEP / 4**level,
+            score_only=None if last else lambda theta: self.likelihood(theta, level, False),
         )

@@ -23,6 +23,7 @@ _LOOSE_NOISE = 0.05  # The standard error of log σ
 _NOISE_SHIFTS = (1.0, -1.5)  # in log σ
 _MOST_NOISE = -0.2  # log σ of a standardised marker
 _HIGHER = 0.01
+_LEAST_START = 0.02  # An eigenvalue of D, for a standardised marker
 _NO_NOISE = 1e-14  # σ² of a standardised marker
 
 
@@ -115,7 +116,7 @@ def _parallel_loglik(likelihood: Likelihood, start: Floats) -> float:
 def _starting_values(
     marker: Marker, layout: Layout, measurements: Sequence[Measurements], within: Floats, counts: Floats
 ) -> tuple[Floats, float]:
-    """Least squares, with its variance shared out by the scatter about subjects' own curves; and its likelihood."""
+    """Least squares, with the noise from the scatter about subjects' own curves; and its likelihood."""
     (q, p), n_samples = layout.sizes[0], counts.sum()
     rows = [np.moveaxis(each.rows[:, :, q:], 2, 0).reshape(p + 1, -1) for each in measurements]
     total = within + sum(each @ each.T for each in rows)
@@ -125,8 +126,31 @@ def _starting_values(
     noise = residual @ within @ residual / freedom if freedom else variance / 2
     _require_noise(marker, min(noise, variance))
     noise = min(noise, 0.9 * variance)
-    rows_in_factor, columns = layout.pattern
-    shares = np.where(rows_in_factor == 0, 1.0, 0.2)
-    factor = (rows_in_factor == columns) * np.sqrt((variance - noise) * shares / (0.8 + 0.2 * q))
-    theta = np.concatenate([beta, factor, [0.5 * np.log(noise)]])
+    factor = _moment_factor(layout, measurements, residual, noise)
+    theta = np.concatenate([beta, factor[layout.pattern], [0.5 * np.log(noise)]])
     return theta, float(-0.5 * n_samples * (np.log(2 * np.pi * variance) + 1))
+
+
+def _moment_factor(layout: Layout, measurements: Sequence[Measurements], residual: Floats, noise: float) -> Floats:
+    """L by least squares on E[r r′] = Z D Z′ + σ² I, for the rotated rows. No variance starts near 0."""
+    q = layout.n_effects
+    z, r = (
+        np.concatenate(each, axis=-1)
+        for each in zip(
+            *((_by_row(m.rows[:, :, :q]), _by_row(residual @ m.rows[:, :, q:])) for m in measurements), strict=True
+        )
+    )
+    gram, pulled = np.einsum("kin,kjn->ijn", z, z), np.einsum("kin,kn->in", z, r)
+    weight = 1 / (noise + np.einsum("iin->n", gram)) ** 2
+    flat = gram.reshape(q * q, -1)
+    normal = ((flat * weight) @ flat.T).reshape(q, q, q, q).transpose(0, 2, 1, 3).reshape(q * q, q * q)
+    target = ((pulled * weight) @ pulled.T).ravel() - noise * flat @ weight
+    correlated = np.zeros((q, q))
+    correlated[layout.pattern] = correlated.T[layout.pattern] = 1.0
+    values, vectors = np.linalg.eigh(np.linalg.lstsq(normal, target, rcond=1e-8)[0].reshape(q, q) * correlated)
+    return np.linalg.cholesky((vectors * np.maximum(values, _LEAST_START) @ vectors.T) * correlated)
+
+
+def _by_row(lanes: Floats) -> Floats:
+    """(blocks, ..., W) to (..., subjects)."""
+    return np.moveaxis(lanes, 0, -2).reshape(*lanes.shape[1:-1], -1)

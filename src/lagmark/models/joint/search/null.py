@@ -1,5 +1,6 @@
 """The hazard without the markers. It settles which linear columns are free, and is where a joint fit starts."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -60,29 +61,33 @@ class NullHazard:
         self.free = np.sort(order[found.kept])
         self.centred = [int(slot) for slot in self._slots(smooth) if slot not in self.spanned]
         self.literal = [int(slot) for slot in passive if slot not in self.spanned and slot not in self.centred]
+        self._constraints = Constraints.of(self.free, self.fixed, [])
         self._peaks: dict[int, float] = {}
 
     @cached_property
+    def _maximum(self) -> Optimum:
+        likelihood = self._constraints.restrict(self._likelihood)
+        first = self._constraints.restricted(self._start[self.free], self._first_point)
+        score_only = self._constraints.restrict(partial(self._likelihood, with_information=False))
+        found = maximise(likelihood, first, tolerance=0.1, max_iter=100, max_change=5.0, score_only=score_only)
+        if np.abs(found.step.change).max() > _NOT_SETTLING:
+            found = maximise(likelihood, likelihood(found.theta), tolerance=1e-4, max_iter=25, max_change=5.0)
+            refuse_runaway(self.design, self.free, found)
+        return found
+
+    @property
     def theta(self) -> Floats:
         """The maximum, with every association at 0."""
-        constraints = Constraints.of(self.free, self.fixed, [])
-        likelihood = constraints.restrict(self._likelihood)
-        first = constraints.restricted(self._start[self.free], self._first_point)
-        found = maximise(likelihood, first, tolerance=0.1, max_iter=100, max_change=5.0)
-        if np.abs(found.step.change).max() > _NOT_SETTLING:
-            found = maximise(likelihood, found.point, tolerance=1e-4, max_iter=25, max_change=5.0)
-            refuse_runaway(self.design, self.free, found)
-        return constraints.full(found.theta)
+        return self._constraints.full(self._maximum.theta)
 
     def peak(self, level: int) -> float:
         """The maximised log-likelihood under the time nodes of one level, so that a ratio to it has no rule in it."""
         if level not in self._peaks:
-            likelihood = Constraints.of(self.free, self.fixed, []).restrict(
-                partial(self._new_likelihood(), level=level)
-            )
-            self._peaks[level] = maximise(
-                likelihood, likelihood(self.theta[self.free]), tolerance=0.02, max_iter=20
-            ).peak
+            likelihood, found = self._new_likelihood(), self._maximum
+            near = self._constraints.restricted(found.theta, likelihood(self.theta, level, with_information=False))
+            near = replace(near, information=found.point.information)
+            exact = self._constraints.restrict(partial(likelihood, level=level))
+            self._peaks[level] = maximise(exact, near, tolerance=0.1, max_iter=20).peak
         return self._peaks[level]
 
     def _new_likelihood(self) -> Likelihood:

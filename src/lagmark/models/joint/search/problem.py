@@ -1,7 +1,7 @@
 """Fits a joint model: the markers alone, the hazard alone, and then both."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -52,8 +52,9 @@ class Problem:
         likelihood, constraints = side.likelihood(self.schedule, keeps_units=True), self._constraints(side, alphas)
         associations = Associations.of(self.design, side, held)
 
-        def objective(values: Floats, level: int) -> Point:
-            return associations.penalised(constraints.restrict(partial(likelihood, level=level))(values))
+        def objective(values: Floats, level: int, with_information: bool = True) -> Point:
+            point = likelihood(constraints.full(values), level, with_information)
+            return associations.penalised(constraints.restricted(values, point))
 
         def effect_at_null(tested: Ints, point: Point, level: int) -> float:
             if errors != "larger":

@@ -220,7 +220,7 @@ def _whitening(
         centring[0, 1:] = -design[1:].mean(axis=1)
         centred = design + np.append(0.0, centring[0, 1:])[:, None]
     gram = centred @ centred.T / count
-    kept, aliased = independent_columns(gram, floor=1e-24 * np.einsum("ij,ij->i", design, design) / count)
+    kept, aliased = independent_columns(gram, floor=1e-24 * (gram.diagonal() + np.square(centring[0])))
     for place in aliased:
         on_aliased(columns[place])
     order = sorted(kept, key=last.__getitem__)
