@@ -9,6 +9,9 @@ from joint import brute
 from scipy import stats
 
 import lagmark as lm
+from lagmark.models.joint.fit import read_formula
+from lagmark.models.joint.specification.options import JointOptions
+from lagmark.models.joint.specification.study import Study
 
 FORMULA = "value(f0000, lag=1) + age + sex"
 MIXED = {"bend": 2, "confounding": 2, "outliers": 0.02, "serial_sd": 0.5}
@@ -104,6 +107,16 @@ def test_small_strata_stay_out_of_the_mean():
     subjects, assays = lm.datasets.simulate_tables(200, event_rate=0.7)
     fit = lm.joint("value(f0000) + sex + strata(pair)", lm.Cohort(subjects.assign(pair=subjects["id"] // 5), assays))
     assert terms(fit) == "f0000 ~ ns(time) + sex + sex:time + (time | id)"
+    assert any("too large, for C(pair) in the mean of f0000" in note for note in fit.notes)
+
+
+@pytest.mark.parametrize(("markers", "covariance"), [(60, "auto"), (20, "full"), (8, "auto")])
+def test_the_default_keeps_a_large_model_within_the_limits(markers, covariance):
+    cohort = lm.simulate(2000, features=markers)
+    formula = read_formula("value(feature) + ns(age, 30) + ns(bmi, 30) + sex", cohort).with_features(cohort.features)
+    study = Study(formula, cohort, JointOptions(covariance=covariance))
+    variances = markers + (markers * (2 * markers + 1) if markers <= 20 else 3 * markers + 8 * markers)
+    assert 6 * markers <= sum(len(each.fixed) for each in study.trajectories) <= 1200 - variances
 
 
 def test_a_sparse_feature_of_a_scan_gets_the_mean_of_its_single_fit():

@@ -136,3 +136,30 @@ def test_bad_requests(fit):
     ):
         with pytest.raises(lm.LagmarkError, match=message):
             ask()
+
+
+@pytest.mark.parametrize("design", [{}, {"max_entry": 6}])
+def test_a_link_s_deviation_is_that_of_the_true_values_among_those_at_risk(design):
+    cohort = lm.simulate(4000, alpha=1.2, lag=0, confounding=1, event_rate=0.7, **design)
+    times = np.quantile(cohort.exit[cohort.cause > 0], np.linspace(0.01, 0.99, 50))
+    latent = cohort.truth.latent(times)[0]
+    at_risk = np.ma.array(latent, mask=(cohort.entry[:, None] >= times) | (cohort.exit[:, None] < times))
+    expected = np.sqrt(np.average(at_risk.var(axis=0), weights=at_risk.count(axis=0)))
+    assert lm.joint(cohort.truth.formula, cohort).standardised["sd"].item() == pytest.approx(expected, rel=0.03)
+    assert np.sqrt(latent.var(axis=0).mean()) > 1.2 * expected
+
+
+@pytest.mark.parametrize("link", ["value(f0000, lag=2)", "value(f0000, lag=2, early='zero')"])
+def test_the_note_on_extrapolation_has_the_figure_of_the_lag_s_support(link):
+    fit = lm.joint(link, lm.simulate(1500, max_visits=3, attendance=0.6))
+    assert f"for {fit.lag_support().shares['thin'].item():.0%} of the events" in " ".join(fit.notes)
+
+
+def test_a_fold_does_not_decide_again_whether_subjects_differ():
+    cohort = lm.simulate(200, noise_sd=2.2, max_visits=3, event_rate=0.6, seed=1)
+    fit = lm.joint("value(f0000) + age", cohort)
+    half = cohort.take(np.arange(200) % 2 == 0)
+    with pytest.raises(lm.LagmarkError, match="no subject-level variance"):
+        lm.joint("value(f0000) + age", half)
+    assert fit.fitted.refit_on(half).result.converged
+    assert fit.accuracy(landmark=2, within=4, folds=2).table["estimate"].notna().all()

@@ -33,8 +33,25 @@ def test_nested_fits_are_tested_however_they_are_spelt_or_ordered(cohort):
     ],
 )
 def test_only_nested_joint_fits_are_tested(cohort, formula, options, df):
-    row = lm.compare(lm.joint("value(log(bili))", cohort), lm.joint(formula, cohort, **options)).loc[2]
+    line = {"markers": "log(bili) ~ time + (time | id)"}
+    row = lm.compare(lm.joint("value(log(bili))", cohort, **line), lm.joint(formula, cohort, **line | options)).loc[2]
     assert row["df"] == df if df else np.isnan(row["p_value"])
+
+
+def test_default_joint_fits_are_compared_in_their_hazards_alone(tmp_path):
+    """Sex moves the marker, and here has nothing to do with the hazard."""
+    subjects, assays = lm.datasets.simulate_tables(600)
+    subjects["sex"] = subjects["id"] % 2
+    noise = lm.datasets.simulate_tables(600, features=2)[1]["f0001"]
+    cohort = lm.Cohort(subjects, assays.assign(f0001=noise + 2 * (assays["id"] % 2)))
+    fits = [lm.joint(f"value(f0001) + {terms}", cohort) for terms in ("age", "sex + age", "age + sex")]
+    table = lm.compare(*fits)
+    assert table.loc[2, "df"] == 1
+    assert table.loc[2, "p_value"] == pytest.approx(fits[1].coefficients.loc["sex", "p_value"], rel=0.1)
+    assert table["note"].str.contains("refitted").tolist() == [True, False, False]
+    saved = lm.compare(*(lm.load(fit.save(tmp_path / "model")) for fit in fits[:2])).loc[2]
+    assert saved["df"] == 3
+    assert "markers' models and of the hazard together" in saved["note"]
 
 
 def test_a_test_of_a_variance_is_marked_conservative(cohort):

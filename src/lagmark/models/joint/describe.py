@@ -14,7 +14,6 @@ from lagmark.errors import first_few
 from lagmark.formula.links import Link
 from lagmark.formula.syntax import label
 from lagmark.models.joint.natural import baseline_parameters, hazard_parameters, marker_parameters, random_rank
-from lagmark.models.joint.posterior import link_deviation
 from lagmark.models.joint.search.covariance import structure_name
 from lagmark.models.joint.search.curvature import CLEAR_BEND_P
 from lagmark.models.joint.search.problem import Problem
@@ -45,7 +44,7 @@ def describe(problem: Problem, solution: Solution) -> Result:
         notes=(
             *study.cohort.notes,
             *fit_notes(problem, solution),
-            *_aliased_notes(study),
+            *_mean_notes(study),
             *_baseline_notes(design),
             *_extrapolation_notes(design),
         ),
@@ -87,7 +86,7 @@ def _tests(problem: Problem, solution: Solution) -> Iterator[ChiSquare]:
 def reported_effects(problem: Problem, solution: Solution) -> Iterator[tuple[int, Effect]]:
     """Each effect with its slot: by cause in the order written, and then the nuisance terms."""
     design, time_unit = problem.design, problem.design.study.cohort.time_unit
-    deviation = functools.cache(functools.partial(link_deviation, design, solution))
+    deviation = functools.cache(functools.partial(solution.link_deviation, design))
     places = {id(column): index for index, column in enumerate(design.columns)}
     for columns in (design.written, design.twins.values()):
         for cause, cause_name in enumerate(design.study.causes if design.n_causes > 1 else [""]):
@@ -128,8 +127,10 @@ def fit_notes(problem: Problem, solution: Solution) -> Iterator[str]:
         )
 
 
-def _aliased_notes(study: Study) -> Iterator[str]:
-    for each in study.trajectories:
+def _mean_notes(study: Study) -> Iterator[str]:
+    for index, each in enumerate(study.trajectories):
+        if omitted := study.omitted_covariates(index):
+            yield f"The data are too few, or the model too large, for {first_few(omitted)} in the mean of {each.name}."
         if each.aliased:
             yield f"The samples of {each.name} cannot estimate {first_few(each.aliased)}, which its mean goes without."
 

@@ -13,7 +13,6 @@ from lagmark.formula.hazard import HazardFormula, uses_feature
 from lagmark.formula.syntax import FEATURE, label, mentions, with_feature
 from lagmark.models.joint.describe import SD_OF, fit_notes
 from lagmark.models.joint.fit import FittedJoint, markers_for
-from lagmark.models.joint.posterior import link_deviation
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.search.problem import Problem
 from lagmark.models.joint.search.solution import Solution
@@ -84,6 +83,8 @@ class JointScanner:
     def conventions(self) -> dict[str, str]:
         stated = conventions(self._problems[0].design, self._formulas)
         stated["Markers"] = f"The mixed models are {'; '.join(t.formula.text for t in self._study.trajectories)}."
+        if self._study.stated[self._study.trajectories[self._scanned[0]].formula.response] is None:
+            stated["Markers"] += " A feature whose own samples cannot bear this mean has a smaller one."
         stated["Standard deviation"] = f"Effects per standard deviation use that of {SD_OF}."
         return stated
 
@@ -152,7 +153,7 @@ class JointScanner:
             notes,
             float(solution.theta[tested[0]] / unit),
             float(np.sqrt(solution.vcov[tested[0], tested[0]]) / unit),
-            link_deviation(design, solution, first),
+            solution.link_deviation(design, first),
             chisq,
             len(scanned),
             **counts,

@@ -9,10 +9,10 @@ from lagmark.arrays import Floats, Ints
 from lagmark.errors import LagmarkError
 from lagmark.io.names import as_list
 from lagmark.models.joint.diagnostics.subjects import Posterior
+from lagmark.models.joint.likelihood.posterior import linear_form, moments
 from lagmark.models.joint.likelihood.resolution import LADDER
 from lagmark.models.joint.likelihood.timeline import panel_edges, singularity
 from lagmark.models.joint.natural import hazard_parameters
-from lagmark.models.joint.posterior import linear_form, moments
 from lagmark.models.joint.search.problem import Problem
 from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.effects import HazardColumn

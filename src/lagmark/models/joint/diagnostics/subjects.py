@@ -10,8 +10,8 @@ from lagmark.arrays import Floats, Ints
 from lagmark.cohort.lookup import places_of
 from lagmark.errors import LagmarkError
 from lagmark.io.names import as_list
+from lagmark.models.joint.likelihood.posterior import Moments, latent_values
 from lagmark.models.joint.natural import random_names, random_transform
-from lagmark.models.joint.posterior import latent_values
 from lagmark.models.joint.search.problem import Problem
 from lagmark.models.joint.search.solution import Solution
 from lagmark.records.curves import band
@@ -32,17 +32,15 @@ class Posterior:
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> "Posterior":
         design, layout = problem.design, solution.side.layout
-        count, factors = design.study.cohort.n_subjects, layout.n_factors
-        mean, covariance = np.zeros((count, factors)), np.zeros((count, factors, factors))
         hazard = design.happened.astype(float)
-        for units in solution.side.likelihood(problem.schedule).by_unit(solution.theta, solution.level):
+        found = list(solution.side.likelihood(problem.schedule).by_unit(solution.theta, solution.level))
+        for units in found:
             part = units.part
-            mean[part.subject], covariance[part.subject] = units.mean, units.covariance
             # The score for the level of a cause's baseline is its event less its expected cumulative hazard.
             for cause, baseline in enumerate(design.baselines[part.stratum]):
                 places = np.searchsorted(units.slots, layout.size + design.baseline_slots(part.stratum, cause))
                 hazard[part.subject, cause] -= units.scores[:, places] @ baseline.level
-        return cls(problem, solution, mean, covariance, np.maximum(hazard, 0.0))
+        return cls(problem, solution, *Moments.of(found), np.maximum(hazard, 0.0))
 
     def latent(self, marker: int, subject: Ints, time: Floats) -> tuple[Floats, Floats, Floats]:
         """The trajectory, the population's, and the posterior standard deviation."""

@@ -11,9 +11,9 @@ from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, first_few
 from lagmark.formula.syntax import label
 from lagmark.models.joint.forecasting.subjects import SHARE_LEVEL, SHARE_POINTS, Subjects
+from lagmark.models.joint.likelihood.posterior import latent_values
 from lagmark.models.joint.likelihood.resolution import LADDER, TOP_LEVEL
 from lagmark.models.joint.model import JointModel
-from lagmark.models.joint.posterior import latent_values
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.study import model_columns, stated_markers
 from lagmark.models.joint.specification.trajectory import response_values

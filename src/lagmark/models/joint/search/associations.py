@@ -7,6 +7,7 @@ import numpy as np
 
 from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.likelihood.layout import Layout
+from lagmark.models.joint.likelihood.posterior import Moments, link_deviation
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.specification.design import Design
 from lagmark.models.joint.specification.factors import TimedValues, steady_values
@@ -24,7 +25,7 @@ class Associations:
 
     places: Ints
     covariance: Floats
-    ridge: float
+    ridge: Floats  # the penalty's curvature in each
 
     @classmethod
     def of(cls, design: Design, side: MarkerSide, held: Sequence[int]) -> "Associations":
@@ -35,7 +36,9 @@ class Associations:
             row *= (steady * timed(column.others.part("timed")) / scale)[:, None]
         covariance = np.kron(np.eye(design.n_causes), np.tensordot(loadings, loadings, axes=((1, 2), (1, 2))))
         free = np.delete(np.arange(len(covariance)), held)
-        return cls(side.layout.size + np.arange(len(free)), covariance[free][:, free], design.study.options.ridge)
+        return cls(
+            side.layout.size + np.arange(len(free)), covariance[free][:, free], _ridge(design, side, covariance)[free]
+        )
 
     def step_size(self, change: Floats) -> float:
         return max(largest(np.delete(change, self.places)), self._spread(change))
@@ -47,22 +50,32 @@ class Associations:
         return int(np.argmax(theta[self.places] ** 2 * self.covariance.diagonal()))
 
     def penalty(self, theta: Floats) -> float:
-        return 0.5 * self.ridge * float(self.covariance.diagonal() @ theta[self.places] ** 2)
+        return 0.5 * float(self.ridge @ theta[self.places] ** 2)
 
     def penalised(self, point: Point) -> Point:
-        if not self.ridge:
+        if not self.ridge.any():
             return point
-        score, information, curvature = (
-            point.score.copy(),
-            point.information.copy(),
-            self.ridge * self.covariance.diagonal(),
-        )
-        score[self.places] -= curvature * point.theta[self.places]
-        information[self.places, self.places] += curvature
+        score, information = point.score.copy(), point.information.copy()
+        score[self.places] -= self.ridge * point.theta[self.places]
+        information[self.places, self.places] += self.ridge
         return Point(point.theta, point.loglik - self.penalty(point.theta), score, information)
 
     def _spread(self, theta: Floats) -> float:
         return float(np.sqrt(abs(theta[self.places] @ self.covariance @ theta[self.places])))
+
+
+def _ridge(design: Design, side: MarkerSide, covariance: Floats) -> Floats:
+    """λ times each column's variance. A link's is that among those at risk, by the markers' fit without the hazard."""
+    variances, ridge = covariance.diagonal().reshape(design.n_causes, -1).copy(), design.study.options.ridge
+    if ridge:
+        xi = Moments.of(list(side.likelihood(None).by_unit(side.start, 0)))
+        for index, column in enumerate(design.associations):
+            if not column.others.picks:
+                unit = design.scales[index] * side.markers[design.marker_of(index)].scale
+                variances[:, index] = (
+                    link_deviation(design, index, side.markers, side.layout, side.start, xi) / unit
+                ) ** 2
+    return ridge * variances.ravel()
 
 
 def _loadings(design: Design, layout: Layout, theta: Floats) -> Floats:

@@ -14,10 +14,10 @@ from lagmark.models.joint.likelihood.layout import Layout
 from lagmark.models.joint.likelihood.timeline import Part
 from lagmark.models.joint.search.mixed import MixedFit
 from lagmark.models.joint.specification.options import JointOptions
+from lagmark.models.joint.specification.trajectory import MAX_PARAMETERS
 
 MOST_EFFECTS_FOR_FULL = 16
 MOST_AUTOMATIC_FACTORS = 4
-MAX_PARAMETERS = 1_200
 SMALLER_MODELS = "Try covariance='low-rank' or 'independent', (1 | id) for some markers, or fewer markers."
 _LEAST_PIVOT = 0.05  # Of σ. A zero on L's diagonal is a stationary point, from which Newton's method would not move.
 

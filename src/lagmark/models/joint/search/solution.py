@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from lagmark.arrays import Floats
 from lagmark.models.joint.likelihood.evaluation import Likelihood
+from lagmark.models.joint.likelihood.posterior import Moments, link_deviation
 from lagmark.models.joint.search.associations import Associations
 from lagmark.models.joint.search.climb import Summit
 from lagmark.models.joint.search.constraints import Constraints
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.search.sandwich import influence, widened
+from lagmark.models.joint.specification.design import Design
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """θ and its covariance in the kernel's terms; `loglik` is of the markers as measured.
 
-    `mean` and `covariance` are each subject's posterior of ξ at the last pass, which is a small step short of θ.
+    `posterior` is that at the last pass, which is a small step short of θ.
     """
 
     side: MarkerSide
@@ -26,13 +26,15 @@ class Solution:
     model_vcov: Floats  # the inverse information
     sandwich: Floats  # of the free associations, if `vcov` uses one
     null_design_effect: float  # of the held associations or, with none, of all; infinite where it is not used
-    mean: Floats
-    covariance: Floats
+    posterior: Moments
     loglik: float
     n_parameters: int
     level: int
     passes: int
     converged: bool
+
+    def link_deviation(self, design: Design, association: int) -> float:
+        return link_deviation(design, association, self.side.markers, self.side.layout, self.theta, self.posterior)
 
     @classmethod
     def at(
@@ -58,10 +60,6 @@ class Solution:
         elif errors == "larger" and len(alphas):
             influences = influence(side, units, last, vcov[:, alphas])
             vcov, sandwich = widened(vcov, alphas, influences), influences.T @ influences
-        count, factors = sum(len(each.loglik) for each in units), side.layout.n_factors
-        mean, covariance = np.empty((count, factors)), np.empty((count, factors, factors))
-        for each in units:
-            mean[each.part.subject], covariance[each.part.subject] = each.mean, each.covariance
         return cls(
             side=side,
             theta=theta,
@@ -69,8 +67,7 @@ class Solution:
             model_vcov=model_vcov,
             sandwich=sandwich,
             null_design_effect=null_design_effect,
-            mean=mean,
-            covariance=covariance,
+            posterior=Moments.of(units),
             loglik=found.peak + associations.penalty(found.theta) - side.log_jacobian,
             n_parameters=len(constraints.free),
             level=summit.level,

@@ -31,7 +31,9 @@ from lagmark.formula.syntax import (
     render,
 )
 from lagmark.formula.terms import Product
-from lagmark.models.joint.specification.trajectory import MAX_FIXED_EFFECTS
+from lagmark.models.joint.specification.options import JointOptions
+from lagmark.models.joint.specification.population import washed_out
+from lagmark.models.joint.specification.trajectory import MAX_FIXED_EFFECTS, MAX_PARAMETERS
 from lagmark.numerics.splines import natural_basis, pooled_knots
 
 # Leverage is the variance of the fitted mean over that of one sample, averaged over follow-up. What the samples leave
@@ -43,6 +45,7 @@ _ENTRY_DF = ((2_000, 4), (500, 3), (100, 2), (0, 1))  # From so many subjects on
 _RANDOM_DF = 4
 _SUBJECTS_A_COEFFICIENT = 10  # With fewer, maximum likelihood understates the variance between subjects.
 _MOST_PRODUCTS = 60
+_USUAL_VARIANCES = 200  # More than a covariance that is full by default has, even with a profile's spline
 _BINS = 512
 _PROBES = 64
 
@@ -53,9 +56,10 @@ class _Covariate(NamedTuple):
 
 
 class DefaultMarker:
-    """Writes marker formulas for one hazard and cohort. `in_use` are the samples outside the washout."""
+    """Writes marker formulas for one hazard and cohort."""
 
-    def __init__(self, formula: HazardFormula, cohort: Cohort, in_use: Flags) -> None:
+    def __init__(self, formula: HazardFormula, cohort: Cohort, options: JointOptions, n_markers: int) -> None:
+        in_use = ~washed_out(cohort, options.washout)
         self._clock = SINCE_ENTRY if cohort.delayed_entry else TIME
         self._subject, self._n_subjects = cohort.samples.subject, cohort.n_subjects
         self._time, self._in_use = cohort.samples.time - cohort.entry[self._subject], in_use
@@ -65,6 +69,10 @@ class DefaultMarker:
         self._probe_weight = at_risk / at_risk.sum()
         self._covariates = [*_entry_function(cohort), *_covariates(formula, cohort)]
         self._knots = self._mean_knots(self._time[in_use])
+        # A default must not take a model past the limits on its size. This is what each marker's covariates may have.
+        q = 2 * n_markers
+        variances = n_markers + (q * (q + 1) // 2 if options.covariance == "full" else max(6 * q, _USUAL_VARIANCES))
+        self._room = min((MAX_PARAMETERS - variances) // n_markers, MAX_FIXED_EFFECTS) - _TIME_DF[0][1] - 1
 
     def formula(self, response: Node, usable: Flags, random: Node | None = None) -> str:
         """For a marker with these samples. It shares the cohort's knots if its own samples can bear them."""
@@ -77,6 +85,11 @@ class DefaultMarker:
         terms += [f"{each.text}:{clock}" for each in slopes[:1] if len(slopes) == 1]
         terms += [f"({' + '.join(each.text for each in slopes)}):{clock}"] * (len(slopes) > 1)
         return f"{render(response)} ~ {' + '.join(terms)} + ({render(random or self._clock)} | id)"
+
+    def omitted(self, usable: Flags) -> list[str]:
+        """The hazard's covariates that the mean of such a marker has no room for."""
+        kept = {each.text for each in self._with_levels(self._subject[usable])}
+        return [each.text for each in self._covariates if each.text not in kept]
 
     def random_splines(self, usable: Flags) -> Iterator[Node]:
         """Random parts richer than a line, the smallest first, for as far as the visits could tell them from noise."""
@@ -108,7 +121,7 @@ class DefaultMarker:
     def _with_levels(self, subject: Ints) -> list[_Covariate]:
         """The covariates that the mean has room for. The widest categories go first."""
         sampled = np.count_nonzero(np.bincount(subject))
-        room = min(2 + sampled // _SUBJECTS_A_COEFFICIENT, MAX_FIXED_EFFECTS - _MOST_PRODUCTS - _TIME_DF[0][1] - 1)
+        room = min(2 + sampled // _SUBJECTS_A_COEFFICIENT, self._room)
         widths = np.array([len(each.values) for each in self._covariates], dtype=np.int64)
         order = np.argsort(widths, kind="stable")
         return [self._covariates[place] for place in np.sort(order[widths[order].cumsum() <= room])]
@@ -122,8 +135,9 @@ class DefaultMarker:
             return []
         kept: set[str] = set()
         columns, leverage = 0, 0.0
+        room = min(_MOST_PRODUCTS, self._room - sum(len(each.values) for each in covariates))
         for each in sorted(covariates, key=lambda each: len(each.values)):
-            if columns + len(each.values) <= _MOST_PRODUCTS:
+            if columns + len(each.values) <= room:
                 values = np.vstack([one, each.values])
                 if (added := _leverage(values, information, values, everyone) - alone) <= _PRODUCTS_LEVERAGE - leverage:
                     kept, columns, leverage = kept | {each.text}, columns + len(each.values), leverage + added

@@ -27,7 +27,6 @@ from lagmark.models.joint.specification.population import (
     origins,
     stratify,
     usable_samples,
-    washed_out,
 )
 from lagmark.models.joint.specification.trajectory import Trajectory, response_values
 
@@ -87,7 +86,7 @@ class Study:
 
     @cached_property
     def default_marker(self) -> DefaultMarker:
-        return DefaultMarker(self._formula, self.cohort, ~washed_out(self.cohort, self.options.washout))
+        return DefaultMarker(self._formula, self.cohort, self.options, len(self.stated))
 
     def marker_index(self, marker: Node) -> int:
         return list(self.stated).index(marker)
@@ -105,9 +104,18 @@ class Study:
 
     def markers_beside(self, formula: HazardFormula) -> Iterator[str]:
         """The marker formulas that this study would have with another hazard's covariates."""
-        default = DefaultMarker(formula, self.cohort, ~washed_out(self.cohort, self.options.washout))
+        default = DefaultMarker(formula, self.cohort, self.options, len(self.stated))
         for (response, stated), trajectory in zip(self.stated.items(), self.trajectories, strict=True):
             yield stated.text if stated else default.formula(response, self._usable(trajectory.rows))
+
+    def omitted_covariates(self, index: int) -> list[str]:
+        """Those of the hazard that a marker's default model has no room for."""
+        trajectory = self.trajectories[index]
+        return (
+            []
+            if self.stated[trajectory.formula.response]
+            else self.default_marker.omitted(self._usable(trajectory.rows))
+        )
 
     def random_splines(self, index: int) -> list[Node]:
         """The richer random parts that a marker's default model could have."""

@@ -29,6 +29,7 @@ from lagmark.numerics.collinearity import independent_columns
 
 MAX_RANDOM_EFFECTS = 6
 MAX_FIXED_EFFECTS = 600
+MAX_PARAMETERS = 1_200  # of all the markers' models together
 
 
 class Trajectory:

@@ -1,12 +1,30 @@
 """What a fit says about each subject's trajectory, from the posterior mean and covariance of ξ."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from lagmark.arrays import Floats, Ints
+from lagmark.models.joint.likelihood.evaluation import ByUnit
 from lagmark.models.joint.likelihood.layout import Layout
 from lagmark.models.joint.likelihood.measurements import Marker
-from lagmark.models.joint.search.solution import Solution
 from lagmark.models.joint.specification.design import Design
+
+
+class Moments(NamedTuple):
+    """Of ξ, with a row for each subject."""
+
+    mean: Floats
+    covariance: Floats
+
+    @classmethod
+    def of(cls, units: Sequence[ByUnit]) -> "Moments":
+        count, factors = sum(len(each.mean) for each in units), units[0].mean.shape[1]
+        found = cls(np.empty((count, factors)), np.empty((count, factors, factors)))
+        for each in units:
+            found.mean[each.part.subject], found.covariance[each.part.subject] = each.mean, each.covariance
+        return found
 
 
 def linear_form(
@@ -31,13 +49,15 @@ def moments(loadings: Floats, mean: Floats, covariance: Floats, subject: Ints) -
     return np.einsum("nk,nk->n", loadings, mean[:, used][subject]), np.maximum(variance + np.zeros(len(subject)), 0.0)
 
 
-def link_deviation(design: Design, solution: Solution, association: int) -> float:
+def link_deviation(
+    design: Design, association: int, markers: Sequence[Marker], layout: Layout, theta: Floats, xi: Moments
+) -> float:
     """A link's standard deviation within risk sets, pooled over those of the event times at which it is active."""
     column, index, sets = design.associations[association], design.marker_of(association), design.risk_sets
     assert column.link is not None
-    side, shapes, group = solution.side, sets.readings[column.link][column.component], sets.group
-    marginal, loadings = linear_form(side.markers[index], index, side.layout, solution.theta, shapes, sets.subject)
-    own, variance = moments(loadings, solution.mean, solution.covariance, sets.subject)
+    shapes, group = sets.readings[column.link][column.component], sets.group
+    marginal, loadings = linear_form(markers[index], index, layout, theta, shapes, sets.subject)
+    own, variance = moments(loadings, *xi, sets.subject)
     members, value = np.bincount(group), marginal + own
     within = np.bincount(group, (value - (np.bincount(group, value) / members)[group]) ** 2 + variance) / members
     return float(np.sqrt(sets.sizes @ within / max(sets.sizes[within > 0].sum(), 1)))
