@@ -1,6 +1,6 @@
 """The simulation study: bias, coverage, type I error and convergence under known truth, on all cores.
 
-    python benchmarks/study.py [links] [wrong] [studies] [lag] [--only TEXT] [--replicates N]
+    python benchmarks/study.py [links] [default] [wrong] [studies] [lag] [null] [--only TEXT] [--replicates N]
 
 Under a correct model a miss is run again with four times as many fresh replicates, and a second miss fails the run.
 """
@@ -25,6 +25,21 @@ from lagmark.numerics.distributions import Z_95, chi_square_p
 ADJUSTERS = " + age + sex + bmi"
 COVERAGE, LAG_COVERAGE, LEAST_CONVERGED, MOST_BIAS = (0.92, 0.98), (0.91, 0.99), 0.995, 0.2
 TRUE_LAG = 1.5
+DEFAULT, LINE = [], ["f0000 ~ time + (time | id)"]
+SWINGS = {"serial_sd": 0.7, "slope_spread": 0}
+MISBEHAVING = {
+    "bent and confounded": {"bend": 0.8, "confounding": 1},
+    "two modes and outliers": {"variant": 3, "outliers": 0.02},
+    "swings": SWINGS,
+    "all but the two modes": SWINGS | {"bend": 0.8, "confounding": 1, "outliers": 0.02},
+}
+DISTORTED = {"skewed": {"scale": "skewed"}, "floored": {"floored": 0.3}, "counts": {"scale": "counts"}}
+SAMPLING = {
+    "yearly": {},
+    "age scale": {"time_scale": "age"},
+    "few repeats, rare events": {"visit_spacing": 4, "attendance": 0.2, "event_rate": 0.08},
+}
+NULL_FEATURES = 50
 LINKS = {
     "value, lag 1, carry": {"lag": 1},
     "value, lag 1, zero": {"lag": 1, "early": "zero"},
@@ -39,7 +54,10 @@ LINKS = {
 
 @dataclass(frozen=True)
 class Scenario:
-    """`design` goes to `lm.simulate`. The true model is fitted, unless `formula` or `markers` says otherwise."""
+    """`design` goes to `lm.simulate`. The true model is fitted, unless `formula` or `markers` says otherwise.
+
+    `markers=DEFAULT` leaves the markers' models to lagmark, and `share` scales the number of replicates.
+    """
 
     name: str
     subjects: int
@@ -48,6 +66,7 @@ class Scenario:
     markers: list[str] | None = None
     options: dict = field(default_factory=dict)
     correct: bool = True
+    share: float = 1.0
 
     def simulate(self, replicate: int, **changes):
         seed = crc32(f"{self.name} {self.subjects} {replicate} {changes}".encode())
@@ -60,7 +79,7 @@ class Scenario:
         )
 
     def joint(self, cohort):
-        markers = self.markers or cohort.truth.markers
+        markers = cohort.truth.markers if self.markers is None else self.markers
         return converged(lm.joint, self.formula_for(cohort), cohort, markers=markers, n_jobs=1, **self.options)
 
 
@@ -102,7 +121,7 @@ def profile_once(scenario: Scenario, replicate: int):
     """For each grid: whether the intervals hold the truth, the best lag and the width."""
     cohort = scenario.simulate(replicate)
     fit, rows = scenario.joint(cohort), []
-    for grid in GRIDS.values():
+    for grid in list(GRIDS.values())[: 2 if scenario.markers is None else 1]:
         profile = fit.lag_profile(grid)
         (low, high), (least, most) = profile.interval, profile.association_interval
         rows.append(
@@ -117,7 +136,7 @@ def profile_once(scenario: Scenario, replicate: int):
     return rows
 
 
-GRIDS = {"0 to 4 by 0.25": np.linspace(0, 4, 17), "0 to 4 by 1": np.arange(5)}
+GRIDS = {"0 to 4 by 1": np.arange(5), "0 to 4 by 0.25": np.linspace(0, 4, 17)}
 
 
 @dataclass(frozen=True)
@@ -127,8 +146,8 @@ class Runner:
     first: int = 0
 
     def __call__(self, work: Callable, scenario: Scenario) -> np.ndarray:
-        numbers = range(self.first, self.first + self.replicates)
-        return np.array(list(self.pool.map(partial(work, scenario), numbers, chunksize=10)))
+        numbers = range(self.first, self.first + max(1, round(self.replicates * scenario.share)))
+        return np.array(list(self.pool.map(partial(work, scenario), numbers, chunksize=max(1, len(numbers) // 50))))
 
 
 def estimation_rows(scenario: Scenario, run: Runner) -> tuple[list[list[str]], bool]:
@@ -142,7 +161,7 @@ def estimation_rows(scenario: Scenario, run: Runner) -> tuple[list[list[str]], b
         [
             scenario.name + f", α{place + 1}" * (true.shape[2] > 1),
             f"{scenario.subjects:,}",
-            f"{run.replicates:,}",
+            f"{len(true):,}",
             f"{bias[0, place] / true[0, 0, place]:+.1%}",
             f"{in_errors[0, place]:+.2f}",
             f"{coverage[0, place]:.1%}",
@@ -159,10 +178,11 @@ def estimation_rows(scenario: Scenario, run: Runner) -> tuple[list[list[str]], b
 
 
 def lag_rows(scenario: Scenario, run: Runner) -> tuple[list[list[str]], bool]:
-    means = run(profile_once, scenario).mean(axis=0)
+    found = run(profile_once, scenario)
+    means = found.mean(axis=0)
     rows = [
-        [scenario.name, grid, f"{run.replicates:,}", *(f"{x:.1%}" for x in row[:3]), *(f"{x:.2f}" for x in row[3:])]
-        for grid, row in zip(GRIDS, means, strict=True)
+        [scenario.name, grid, f"{len(found):,}", *(f"{x:.1%}" for x in row[:3]), *(f"{x:.2f}" for x in row[3:])]
+        for grid, row in zip(GRIDS, means, strict=False)
     ]
     return rows, bool(LAG_COVERAGE[0] <= means[:, :2].min() and means[:, :2].max() <= LAG_COVERAGE[1])
 
@@ -174,7 +194,7 @@ def links() -> Iterator[Scenario]:
 
 
 def wrong() -> Iterator[Scenario]:
-    case, straight = partial(Scenario, subjects=2000, correct=False), ["f0000 ~ time + (time | id)"]
+    case, straight = partial(Scenario, subjects=2000, correct=False), LINE
     yield case("lag 3 fitted as 0", design={"lag": 3}, formula="value(f0000)" + ADJUSTERS)
     yield case("lag 0 fitted as 3", design={"lag": 0}, formula="value(f0000, lag=3)" + ADJUSTERS)
     yield case("curve fitted as a line, value", design={"trajectory": "quadratic"}, markers=straight)
@@ -187,18 +207,58 @@ def studies() -> Iterator[Scenario]:
     case, from_zero = partial(Scenario, subjects=1000), {"origin": 0}
     yield case("three correlated markers", design={"alpha": [0.4, -0.3, 0.2], "correlation": 0.4})
     yield case("competing risks", design={"competing_alpha": -0.3})
-    yield case("delayed entry", design={"max_entry": 4}, options=from_zero)
-    yield case("strong selection at entry", design={"max_entry": 8, "alpha": 1.0, "event_rate": 0.7}, options=from_zero)
+    yield case("delayed entry", design={"max_entry": 4}, markers=DEFAULT, options=from_zero)
+    yield case(
+        "strong selection at entry",
+        design={"max_entry": 8, "alpha": 1.0, "event_rate": 0.7},
+        markers=DEFAULT,
+        options=from_zero,
+    )
 
 
 def lag() -> Iterator[Scenario]:
     yield Scenario(f"true lag {TRUE_LAG}", 2000, {"lag": TRUE_LAG})
     yield Scenario("true lag 0", 2000, {"lag": 0}, correct=False)  # On the boundary, only the test has its level.
+    swinging = partial(Scenario, subjects=2000, correct=False, share=0.08)
+    yield swinging(f"swings, true lag {TRUE_LAG}, default", design=SWINGS | {"lag": TRUE_LAG}, markers=DEFAULT)
+    yield swinging(f"swings, true lag {TRUE_LAG}, stated line", design=SWINGS | {"lag": TRUE_LAG}, markers=LINE)
+
+
+def default() -> Iterator[Scenario]:
+    yield from (Scenario("textbook", subjects, markers=DEFAULT) for subjects in (200, 2000))
+    for name, design in MISBEHAVING.items():
+        for scale in ("follow-up", "age"):
+            case = partial(Scenario, markers=DEFAULT, correct=False, share=0.4)
+            yield case(name + ", age scale" * (scale == "age"), 2000, design | {"lag": 0, "time_scale": scale})
+
+
+def null() -> Iterator[Scenario]:
+    for sampling, design in SAMPLING.items():
+        for name, kind in ({"textbook": {}} | MISBEHAVING | DISTORTED).items():
+            yield Scenario(f"{sampling}: {name}", 2000, design | kind, correct=False, share=0.02)
+
+
+def scan_once(scenario: Scenario, replicate: int):
+    """The p-values of null features under the default model, and under a straight line in follow-up time."""
+    cohort = scenario.simulate(replicate, alpha=0, features=NULL_FEATURES)
+    formula = cohort.truth.formula.replace("f0000", "feature")
+    models = None, "feature ~ since_entry + (since_entry | id)"
+    return [
+        lm.scan(formula, cohort, "joint", markers=each, n_jobs=1, progress=False).table["p_value"] for each in models
+    ]
+
+
+def null_rows(scenario: Scenario, run: Runner) -> tuple[list[list[str]], bool]:
+    default, line = (each[np.isfinite(each)] for each in np.moveaxis(run(scan_once, scenario), 1, 0))
+    shares = [f"{np.mean(each < 0.05):.1%}" for each in (default, line)]
+    return [[scenario.name, f"{len(default):,}", shares[0], f"{default.min():.0e}", shares[1]]], True
 
 
 ESTIMATION = "Model|Subjects|Replicates|Bias|Bias / SE|Coverage|Type I|Converged|Cox bias|Cox coverage"
 PARTS = {
     "links": (links, estimation_rows, ESTIMATION),
+    "default": (default, estimation_rows, ESTIMATION),
+    "null": (null, null_rows, "Cohorts of 2,000|Tests|p < 0.05|Least p|p < 0.05 under a stated line"),
     "wrong": (wrong, estimation_rows, ESTIMATION),
     "studies": (studies, estimation_rows, ESTIMATION),
     "lag": (lag, lag_rows, "Cohorts of 2,000|Grid|Replicates|Lag covered|α covered|Lag 0 rejected|Best lag|Width"),
