@@ -13,6 +13,7 @@ from lagmark.records.protocols import design_effect
 
 # The degrees of freedom that the model's own variance counts for, beside those of a sandwich.
 _MODEL_DF = 10.0
+_CHANCE, _MOST_BY_CHANCE = 2.0, 0.2  # An excess of up to two of its standard errors, and up to a fifth, is let pass.
 
 
 def influence(side: MarkerSide, units: Iterable[ByUnit], theta: Floats, directions: Floats) -> Floats:
@@ -56,12 +57,15 @@ def widened(vcov: Floats, places: Ints, influences: Floats) -> Floats:
     """The model's covariance, with the variance at each of `places` raised where its sandwich is the larger.
 
     A sandwich that rests on few subjects is erratic, and is smallest when an estimate is most wrong. So it is averaged
-    with the model's variance by Satterthwaite's degrees of freedom, and never narrows an interval.
+    with the model's variance by Satterthwaite's degrees of freedom, and never narrows an interval. An excess that
+    chance would give is shrunk away, so that a true model costs nothing.
     """
     own, squares = vcov[places][:, places], influences**2
     sandwich = squares.sum(axis=0)
     df = 2 * sandwich**2 / np.maximum(len(squares) * squares.var(axis=0), 1e-300)
     ratio = sandwich / np.maximum(own.diagonal(), 1e-300)
-    scale = np.sqrt(1 + np.maximum(ratio - 1, 0.0) * df / (df + _MODEL_DF))
+    chance = np.minimum(_CHANCE * np.sqrt(2 / np.maximum(df, 1.0)), _MOST_BY_CHANCE)
+    excess = np.maximum(ratio - 1, chance)
+    scale = np.sqrt(1 + (excess - chance**2 / excess) * df / (df + _MODEL_DF))
     regression = vcov[:, places] @ np.linalg.pinv(own, hermitian=True)
     return vcov + regression @ (own * (np.outer(scale, scale) - 1)) @ regression.T
