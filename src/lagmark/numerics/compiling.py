@@ -1,14 +1,14 @@
 """How lagmark's Numba code is compiled, cached and announced."""
 
 import functools
-import hashlib
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import event
+
+from lagmark.numerics.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,24 +45,18 @@ def lean_kernel(function: Function) -> Function:
 def _cached(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
     try:
-        dispatcher._cache = _PackageCache(function)
+        dispatcher._cache = _OptionalCache(function)
     except RuntimeError:
         _say_once("lagmark: no folder is writable for compiled kernels; set NUMBA_CACHE_DIR to compile only once.")
     return cast(Function, dispatcher)
 
 
-class _PackageCache(caching.FunctionCache):
-    """Numba watches only a kernel's own file, and would serve stale code after a change to one of its pieces."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        folder = Path(self._py_func.__code__.co_filename).parent
-        return super()._index_key(signature, codegen), _digest(folder), _digest(Path(__file__).parent)
-
-
-@functools.cache
-def _digest(folder: Path) -> str:
-    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(source for source in sources if b"piece\n" in source)).hexdigest()
+class _OptionalCache(KernelCache):
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            _say_once(f"lagmark: compiled kernels cannot be kept ({error.strerror}); set NUMBA_CACHE_DIR to keep them.")
 
 
 @functools.cache
