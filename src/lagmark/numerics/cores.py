@@ -1,14 +1,10 @@
 """How many threads to use."""
 
-import math
-import os
-from contextlib import suppress
 from numbers import Integral
-from pathlib import Path
+
+import joblib
 
 from lagmark.errors import LagmarkError
-
-_CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def check_n_jobs(n_jobs: object) -> None:
@@ -23,10 +19,4 @@ def worker_count(n_jobs: int, available: int) -> int:
 
 def allocated_cores() -> int:
     """The cores that this process may use, which under a scheduler or in a container are not the machine's."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    with suppress(KeyError, ValueError):
-        limits.append(int(os.environ["SLURM_CPUS_PER_TASK"]))
-    with suppress(OSError, ValueError):  # An unlimited quota reads "max".
-        quota, period = map(int, _CONTAINER_QUOTA.read_text().split())
-        limits.append(math.ceil(quota / period))
-    return max(1, min(limits))
+    return joblib.cpu_count()

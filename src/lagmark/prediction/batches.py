@@ -8,6 +8,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
+from lagmark.numerics.blas import one_blas_thread
 from lagmark.numerics.cores import allocated_cores
 from lagmark.records.forecast import Forecaster, Paths, Risks, Windows
 
@@ -31,6 +32,7 @@ def in_batches(
 ) -> Iterator[tuple[Ints, Risks | Paths]]:
     """Each batch's subjects and their forecasts. The batches do not depend on the number of cores."""
 
+    @one_blas_thread()
     def one(batch: Ints) -> tuple[Ints, Risks | Paths]:
         with np.errstate(all="ignore"):  # What overflows gets NaN and a note.
             return batch, forecast(cohort.take(batch), replace(windows, landmark=windows.landmark[batch]))

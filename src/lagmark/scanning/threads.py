@@ -3,9 +3,8 @@
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from threadpoolctl import threadpool_limits
-
 from lagmark.cohort import Cohort
+from lagmark.numerics.blas import one_blas_thread
 from lagmark.numerics.cores import allocated_cores, worker_count
 from lagmark.scanning.job import Fits, Job
 
@@ -19,8 +18,7 @@ def fit_on_threads(
         return job.fit(names, cohort.read_features(names))
 
     workers = worker_count(n_jobs, allocated_cores())
-    # Threads of BLAS inside ours would fight for the same cores, and would change the order of its sums.
-    with threadpool_limits(limits=1, user_api="blas"):
+    with one_blas_thread():
         if workers == 1:
             yield from map(fit, blocks)
             return

@@ -27,6 +27,7 @@ from lagmark.models.cox.partial.estimate import estimate
 from lagmark.models.cox.partial.likelihood import RiskSets, risk_sets
 from lagmark.models.cox.readings import Points
 from lagmark.models.cox.source import Source
+from lagmark.numerics.blas import one_blas_thread
 from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import ChiSquare, Effect, Result
 
@@ -36,6 +37,7 @@ MAX_COEFFICIENTS = 1_500
 class FittedCox:
     """`init` gives the coefficients that are reported, in their order; nuisance terms start at 0."""
 
+    @one_blas_thread()
     def __init__(
         self,
         formula: HazardFormula,

@@ -17,6 +17,7 @@ from lagmark.models.cox.penalized.scaling import scale_panel
 from lagmark.models.cox.penalized.terms import Request
 from lagmark.models.cox.penalized.validation import Validation, assign_folds, logliks
 from lagmark.models.cox.source import Source, cohort_source
+from lagmark.numerics.blas import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Settings:
 
 
 class FittedPath:
+    @one_blas_thread()
     def __init__(self, request: Request, options: Options, settings: Settings) -> None:
         self.request, self.options, self.settings = request, options, settings
         self._learnt: Learnt = {}
@@ -48,6 +50,7 @@ class FittedPath:
             ratio = 0.01 if len(self.scaled.varying) > len(self.panel.ranges.events) else 0.001
         return self.scaled.problem.largest_strength() * np.geomspace(1.0, ratio, self.settings.n_strengths)
 
+    @one_blas_thread()
     def beta_at(self, strength: float) -> Floats:
         """The solution for any penalty, on the path or off it."""
         strengths = self.path.strengths
@@ -59,6 +62,7 @@ class FittedPath:
         return found.beta[-1]
 
     @cached_property
+    @one_blas_thread()
     def validation(self) -> Validation:
         """A fold's deviance is what its subjects add to that of the others (Verweij and van Houwelingen)."""
         fold = assign_folds(self.request.source, self.panel, self.settings.folds, self.settings.seed)
