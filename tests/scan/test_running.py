@@ -66,7 +66,7 @@ def test_threads_hold_blas_to_one_thread_and_give_the_same_table(data, expected,
 
 
 def test_all_cores_means_those_allocated(monkeypatch):
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     assert allocated_cores() == 1
 
 
@@ -242,3 +242,37 @@ def test_a_worker_that_dies_in_a_block_costs_nothing(scanner, data, joint_reques
     request = joint_request if scanner is JointScanner else {"formula": FORMULA, "cohort": data}
     assert_same(lm.scan(**request, executor=client), lm.scan(**request).table)
     assert (tmp_path / "died").exists()
+
+
+def test_a_worker_that_dies_during_set_up_costs_nothing(data, expected, client, tmp_path):
+    def die_once(marker):
+        from lagmark.scanning.worker_plugin import JobPlugin
+
+        def doomed(self, worker):
+            if not Path(marker).exists():
+                Path(marker).touch()
+                os._exit(1)
+
+        JobPlugin.setup = doomed
+
+    client.wait_for_workers(2)
+    client.run(die_once, tmp_path / "died")
+    assert_same(lm.scan(FORMULA, data, executor=client), expected)
+    assert (tmp_path / "died").exists()
+
+
+@pytest.mark.parametrize("joins_late", [False, True])
+@pytest.mark.parametrize("name", ["lagmark.__version__", "lagmark.numerics.release.SOURCE_DIGEST"])
+def test_a_worker_with_other_code_is_refused(name, joins_late, data, client, tmp_path, monkeypatch):
+    def change(dask_worker):
+        dask_worker.patch = pytest.MonkeyPatch()
+        dask_worker.patch.setattr(name, "0.0.1")
+
+    client.wait_for_workers(2)
+    client.run(change)
+    with monkeypatch.context() as patch, pytest.raises(lm.LagmarkError, match=r"worker at tcp.* has lagmark .*0\.0\.1"):
+        if joins_late:
+            patch.setattr(client, "run", lambda *given, **options: {})
+        lm.scan(FORMULA, data, executor=client, checkpoint=tmp_path)
+    client.run(lambda dask_worker: dask_worker.patch.undo())
+    assert not list(tmp_path.glob("fits-*"))

@@ -1,21 +1,27 @@
 """What a Dask worker holds for the length of a scan."""
 
-from typing import Any
+import pickle
+from collections.abc import Sequence
+from functools import cached_property
 
 from distributed import WorkerPlugin
-from threadpoolctl import threadpool_limits
+from distributed.protocol.pickle import dumps
 
-from lagmark.scanning.job import Job
+from lagmark.arrays import Floats
+from lagmark.numerics.blas import one_blas_thread
+from lagmark.scanning.job import Fits, Job
 
 
 class JobPlugin(WorkerPlugin):
     """The scheduler hands the shared arrays once to each worker, also to one that joins or restarts later."""
 
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self._pickled = dumps(job)  # It is opened only once the worker's release of lagmark has been checked.
 
-    def setup(self, worker: Any) -> None:
-        self._limits = threadpool_limits(limits=1, user_api="blas")
+    @cached_property
+    def _job(self) -> Job:
+        return pickle.loads(self._pickled)
 
-    def teardown(self, worker: Any) -> None:
-        self._limits.restore_original_limits()
+    @one_blas_thread()
+    def fit(self, names: Sequence[str], values: Floats) -> Fits:
+        return self._job.fit(names, values)
