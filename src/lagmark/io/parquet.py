@@ -1,5 +1,6 @@
 """Parquet: one file, or a folder of parts as Spark, Dask and Arrow write a large table."""
 
+import os
 from collections import deque
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ class ParquetFile:
     """The footer is parsed once, and each thread borrows a reader."""
 
     def __init__(self, path: Path) -> None:
-        reader = pq.ParquetFile(path)
+        reader = pq.ParquetFile(pa.OSFile(os.fsencode(path)))  # Arrow takes a name that is not UTF-8 only as bytes.
         self.schema, self.n_rows = reader.schema_arrow, reader.metadata.num_rows
         self._path, self._metadata, self._idle = path, reader.metadata, deque([reader])
 
@@ -32,7 +33,7 @@ class ParquetFile:
         try:
             reader = self._idle.pop()
         except IndexError:
-            reader = pq.ParquetFile(self._path, metadata=self._metadata)
+            reader = pq.ParquetFile(pa.OSFile(os.fsencode(self._path)), metadata=self._metadata)
         table = reader.read(names, use_threads=names is None)
         self._idle.append(reader)
         return table
@@ -44,7 +45,10 @@ class ParquetFolder:
     def __init__(self, path: Path) -> None:
         import pyarrow.dataset as ds
 
-        found = ds.dataset(path, format="parquet", partitioning="hive")
+        try:
+            found = ds.dataset(path, format="parquet", partitioning="hive")
+        except UnicodeError as error:
+            raise LagmarkError("A Parquet folder and its parts need names in UTF-8. Rename them.") from error
         schemas = [part.physical_schema for part in found.get_fragments()]
         if len({frozenset(schema.names) for schema in schemas}) != 1:
             raise LagmarkError("Its Parquet files are not parts of one table: their columns differ. Name one file.")

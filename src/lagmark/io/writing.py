@@ -55,18 +55,19 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in _SEPARATORS and not name.endswith(".parquet"):
         raise LagmarkError(f"Cannot tell the format of {path}. End its name with .csv, .tsv or .parquet.")
-    with atomic_path(path) as scratch:
+    # Arrow takes a name that is not UTF-8 only as bytes.
+    with atomic_path(path) as scratch, pa.OSFile(os.fsencode(scratch), "wb") as file:
         if suffix in _SEPARATORS:
-            _write_text(frame, scratch, _SEPARATORS[suffix])
+            _write_text(frame, file, _SEPARATORS[suffix], name.endswith(".gz"))
         else:
-            frame.to_parquet(scratch, index=False)
+            frame.to_parquet(file, index=False)
 
 
-def _write_text(frame: pd.DataFrame, path: Path, separator: str) -> None:
+def _write_text(frame: pd.DataFrame, file: pa.NativeFile, separator: str, zipped: bool) -> None:
     """Arrow quotes all text, and writes numbers with the fewest digits that read back the same."""
     names = [_defused(str(name)) for name in frame.columns]
     table = pa.Table.from_arrays([_cells(column) for _, column in frame.items()], names)
-    with pa.output_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None) as stream:
+    with pa.output_stream(file, compression="gzip" if zipped else None) as stream:
         pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(delimiter=separator))
 
 
