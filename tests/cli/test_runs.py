@@ -1,6 +1,8 @@
 """Exit codes, earlier results, analysis files and help."""
 
+import errno
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -82,6 +84,68 @@ def test_overwriting_leaves_no_report_of_an_earlier_fit(cli):
     cli("cox f0000 DATA --out fit")
     cli("cox age DATA --out fit --no-report --overwrite")
     assert not Path("fit/report.html").exists()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_overwriting_removes_the_earlier_run_s_files_and_no_others(cli):
+    cli("cox f0000 DATA --out fit --no-report --write ph-test,vcov --plot --save fit/first.lagmark")
+    Path("fit/notes.csv").write_text("mine")
+    cli("intervals DATA --out fit --overwrite")
+    cli("cox 'Surv(start, stop, event) ~ age' --table fit/intervals.csv --out fit --no-report --overwrite")
+    left = {path.name for path in contents("fit")}
+    assert left == {"analysis.toml", "coefficients.csv", "first.lagmark", "intervals.csv", "notes.csv"}
+
+
+def test_a_record_cannot_remove_a_file_outside_its_folder(cli):
+    Path("fit").mkdir()
+    Path("mine.txt").write_text("mine")
+    Path("fit/analysis.toml").write_text(f"[provenance]\nfiles = ['../mine.txt', '{Path('mine.txt').resolve()}', '..']")
+    cli("cox age DATA --out fit --no-report --overwrite")
+    assert Path("mine.txt").exists()
+
+
+@pytest.mark.parametrize(("failure", "code"), [(OSError(errno.ENOSPC, "No space"), 2), (KeyboardInterrupt(), 130)])
+def test_a_failure_at_any_step_of_overwriting_leaves_all_the_old_results(cli, monkeypatch, failure, code):
+    cli("cox f0000 DATA --out fit --no-report --write vcov --save fit/model.lagmark")
+    before, replace = contents("fit"), Path.replace
+    for failing in range(12):  # Four files are written, four old ones moved aside, and the four new ones moved in.
+        calls = iter(range(100))
+
+        def unreliable(path, target, calls=calls, failing=failing):
+            if next(calls) == failing:
+                raise failure
+            return replace(path, target)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "replace", unreliable)
+            cli("cox age DATA --out fit --no-report --write tests --save fit/model.lagmark --overwrite", code=code)
+        assert contents("fit") == before
+
+
+def test_a_failed_scan_keeps_the_earlier_scan_s_checkpoint(cli):
+    cli(SCAN)
+    before = contents("hits")
+    Path("hits/report.html").mkdir()
+    cli("scan 'value(feature)' DATA --out hits --overwrite", code=2)
+    assert before.items() <= contents("hits").items()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow only Unicode names.")
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet", "xlsx", "dta"])
+def test_file_names_need_not_be_utf8(cli, study, suffix):
+    name = os.fsdecode(b"caf\xe9")
+    if suffix == "dta":
+        pytest.importorskip("pyreadstat")
+    writer = {"parquet": "to_parquet", "xlsx": "to_excel", "dta": "to_stata"}.get(suffix, "to_csv")
+    getattr(study[1], writer)(f"plain.{suffix}", **{"write_index" if suffix == "dta" else "index": False})
+    Path(f"plain.{suffix}").rename(f"{name}.{suffix}")
+    cli(f"cox f0000 --subjects s.csv --assays {name}.{suffix} --out {name} --save {name}.lagmark --no-report")
+    cli(f"run {name}/analysis.toml --out again")
+    cli(f"predict {name}.lagmark DATA --landmark 1 --within 1 --out {name}/{name}.parquet")
+    assert Path("again/coefficients.csv").read_bytes() == Path(name, "coefficients.csv").read_bytes()
 
 
 def test_an_input_is_never_replaced(cli):

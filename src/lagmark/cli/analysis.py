@@ -8,6 +8,7 @@ import tomllib
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 import click
 
@@ -18,6 +19,7 @@ from lagmark.errors import LagmarkError, did_you_mean
 
 LARGEST_FILE = 16 * 2**20
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "numba")
+_ENCODED = "file:"  # TOML holds only UTF-8, so any other name is percent-encoded, as in a URL.
 
 
 def describe(command: str, settings: Settings, folder: Path) -> Settings:
@@ -47,13 +49,25 @@ def identity(analysis: Settings) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def write_analysis(analysis: Settings, path: Path) -> None:
+def write_analysis(analysis: Settings, files: list[str], path: Path) -> None:
+    """`files` names the results beside it, which a later run with --overwrite removes."""
     import tomli_w
 
     from lagmark.io import atomic_path
 
+    provenance = analysis["provenance"] | {"files": list(map(_path_as_text, files))}
+    text = tomli_w.dumps(analysis | {"provenance": provenance})
     with atomic_path(path) as scratch:
-        scratch.write_text(f"# To repeat: lagmark run THIS_FILE --out DIR\n{tomli_w.dumps(analysis)}", encoding="utf-8")
+        scratch.write_text(f"# To repeat: lagmark run THIS_FILE --out DIR\n{text}", "utf-8", "backslashreplace")
+
+
+def recorded_files(path: Path) -> list[str]:
+    """The names of the results that a run wrote beside this record. A record cannot name a file elsewhere."""
+    try:
+        files = _table(read_analysis(path), "provenance").get("files", [])
+    except (LagmarkError, OSError):
+        return []
+    return [name for name in map(_text_as_path, _as_typed(files)) if name == Path(name).name]
 
 
 def read_analysis(path: Path) -> Settings:
@@ -77,7 +91,7 @@ def as_defaults(analysis: Settings, command: click.Command, path: Path) -> Setti
             raise LagmarkError(f"{path}: {command.name} has no option '{key}'. {did_you_mean(key, parameters)}")
         parameter, texts = parameters[key], _as_typed(value)
         if isinstance(parameter.type, click.Path):
-            texts = [str(path.parent / Path(text).expanduser()) for text in texts]
+            texts = [str(path.parent / Path(_text_as_path(text)).expanduser()) for text in texts]
         many = parameter.multiple or parameter.nargs != 1
         if not texts or (len(texts) > 1 and not many):
             raise LagmarkError(f"{path}: '{key}' takes {'at least ' * many}one value, and has {len(texts)}.")
@@ -113,8 +127,16 @@ def _as_typed(value: Any) -> list[str]:
 def _stored(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         file, base = value.resolve(), folder.resolve()
-        return Path(os.path.relpath(file, base) if file.anchor == base.anchor else file).as_posix()
+        return _path_as_text(Path(os.path.relpath(file, base) if file.anchor == base.anchor else file).as_posix())
     return [_stored(item, folder) for item in value] if isinstance(value, tuple) else value
+
+
+def _path_as_text(path: str) -> str:
+    return path if path.isprintable() and not path.startswith(_ENCODED) else _ENCODED + quote(os.fsencode(path))
+
+
+def _text_as_path(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text.removeprefix(_ENCODED))) if text.startswith(_ENCODED) else text
 
 
 def _sha256(path: Path) -> str:

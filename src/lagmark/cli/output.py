@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -11,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lagmark.cli.analysis import describe, identity, input_files, read_analysis, write_analysis
+from lagmark.cli.analysis import describe, identity, input_files, read_analysis, recorded_files, write_analysis
 from lagmark.cli.exits import Exit, OverwriteError, tell
 from lagmark.cli.parameters import Settings
+from lagmark.cli.replacing import Writer, replace_files
 from lagmark.errors import LagmarkError, first_few
 
 if TYPE_CHECKING:
@@ -43,10 +45,12 @@ class Run:
         self.folder, self.overwrite, self.as_json, self.quiet = out, overwrite, as_json, quiet
         self.exit_code = Exit.OK
         self.repeats = False  # Whether the folder holds the results of this very analysis.
+        self.superseded: list[Path] = []  # Folders to remove once the results are in place.
         self._table_file = ""
         self._texts: list[str] = []
         self._content: Settings = {}
-        self._writers: dict[Path, Callable[[Path], object]] = {}
+        self._writers: dict[Path, Writer] = {}
+        self._names: list[str] = []  # The files that belong to the folder, which a saved model does not.
         if out is not None and out.name.lower().endswith(_TABLE_SUFFIXES) and len(writes) == 2:
             self.folder, self._table_file = out.parent, out.name
         elif out is not None and (out.is_file() or out.name.lower().endswith(_FILE_SUFFIXES)):
@@ -120,31 +124,38 @@ class Run:
             figure = draw()
             self.file(f"{name}.png", write)
 
-    def file(self, name: str, write: Callable[[Path], object]) -> None:
+    def file(self, name: str, write: Writer) -> None:
         if self.folder is not None:
             self._writers[self.path(name)] = write
+            self._names.append(self.path(name).name)
 
-    def file_at(self, path: Path, write: Callable[[Path], object]) -> None:
+    def file_at(self, path: Path, write: Writer) -> None:
         if path.resolve() in map(Path.resolve, self._writers):
             raise LagmarkError(f"This run writes {path} already. Choose another name.")
         self._writers[path] = write
 
     def finish(self) -> int:
-        self.file(self.writes[-1], lambda path: write_analysis(self.analysis, path))
+        self.file(self.writes[-1], lambda path: write_analysis(self.analysis, self._names, path))
         self.protect(self._writers)
         if not self.as_json:
             with suppress(BrokenPipeError):  # A reader such as `head` must not cost the files.
                 click.echo("\n\n".join(self._texts))
-        for path, write in self._writers.items():
-            write(path)
-        if self.folder is not None and self.overwrite:
-            for path in set(map(self.path, self.writes)) - self._writers.keys():
-                path.unlink(missing_ok=True)  # An earlier run's report would pass for this one's.
+        replace_files(self._writers, self._stale())
+        for folder in self.superseded:
+            shutil.rmtree(folder)
         if self.as_json:
             print_json({"command": self.command, **self._content, "files": list(self._writers)})
         if self._writers:
             self.progress(f"wrote {first_few(self._writers, 20)}")
         return int(self.exit_code)
+
+    def _stale(self) -> list[Path]:
+        """An earlier run's files, which would pass for this one's. This run's inputs stay."""
+        if self.folder is None or not self.overwrite:
+            return []
+        names = {*recorded_files(self.path(self.writes[-1])), *(self.path(name).name for name in self.writes)}
+        kept = {path.resolve() for path in (*self._writers, *input_files(self.settings).values())}
+        return [self.folder / name for name in sorted(names) if (self.folder / name).resolve() not in kept]
 
 
 def print_json(content: Settings) -> None:

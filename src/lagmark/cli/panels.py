@@ -87,10 +87,8 @@ def _resuming(run: Run, scan: Callable[..., Any]) -> Any:
     run.protect(stored)
     if own in stored:
         shutil.rmtree(own)
-    hits = scan(checkpoint=own)
-    for folder in set(stored) - {own}:
-        shutil.rmtree(folder)
-    return hits
+    run.superseded = [folder for folder in stored if folder != own]
+    return scan(checkpoint=own)
 
 
 @command(

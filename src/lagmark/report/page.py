@@ -92,5 +92,5 @@ class Page:
         target = target / "report.html" if target.is_dir() else target
         html = self.html()
         with atomic_path(target) as scratch:
-            scratch.write_text(html, encoding="utf-8")
+            scratch.write_text(html, "utf-8", "backslashreplace")  # A note may quote a file name that is not UTF-8.
         return target
