@@ -3,6 +3,7 @@
 import difflib
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import ParamSpec, TypeVar
@@ -34,6 +35,12 @@ def first_few(items: Iterable[object], shown: int = 5) -> str:
 def printable(text: str) -> str:
     """Text with its control characters spelt out, so that a name cannot steer a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def encodable(text: str) -> str:
+    """Text that `print` can write: what the standard output's encoding lacks, such as Greek in cp1252, is escaped."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

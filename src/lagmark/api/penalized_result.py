@@ -155,7 +155,7 @@ class PenalizedCoxFit:
             "Formula": self.formula,
             "Data": f"{counted(self.n_subjects, 'subjects')}, {counted(self.n_events, 'events')}, "
             f"{counted(self._candidates.sum(), 'penalised terms')}",
-            "Path": f"{len(strengths):,} from λ = {number(strengths[0])} to {number(strengths[-1])}, "
+            "Path": f"{len(strengths):,} from lambda = {number(strengths[0])} to {number(strengths[-1])}, "
             f"l1_ratio {fitted.settings.l1_ratio:g}",
         }
         return Section("Penalised time-dependent Cox model", facts=facts | more)

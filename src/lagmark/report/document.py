@@ -7,7 +7,7 @@ from html import escape
 
 import pandas as pd
 
-from lagmark.errors import printable
+from lagmark.errors import encodable, printable
 from lagmark.io.writing import with_index_as_columns
 from lagmark.report.numbers import cell
 
@@ -101,6 +101,9 @@ class Summary(str):
 
     def __getnewargs__(self) -> tuple[tuple[Section, ...]]:  # type: ignore[override]
         return (self.sections,)
+
+    def __str__(self) -> str:
+        return encodable(self)
 
     def __repr__(self) -> str:
         return str(self)
