@@ -1,7 +1,9 @@
 """Summaries, and the numbers in them."""
 
+import io
 import math
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -83,3 +85,16 @@ def test_the_finding_follows_the_evidence(cohort):
     assert "the lower the hazard" in albumin
     assert "not clearly associated" in noise
     assert "2 coefficients" in curved
+
+
+def test_results_print_on_a_stream_without_greek(monkeypatch):
+    subjects, assays = lm.datasets.simulate_tables(150, features=2)
+    cohort = lm.Cohort(subjects, assays.rename(columns={"f0000": "TNFα"}))
+    fit = lm.cox("`TNFα`", cohort)
+    results = [fit, fit.summary(), lm.joint("value(`TNFα`)", cohort), lm.scan("feature", cohort), fit.lag_profile()]
+    results += [fit.accuracy(landmark=1, within=2), lm.penalized_cox("feature", cohort).summary(0.001)]
+    for encoding, name in (("cp1252", rb"TNF\u03b1"), ("utf-8", "TNFα".encode())):
+        for result in results:
+            monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+            print(result, cohort, cohort.audit(), flush=True)
+            assert name in sys.stdout.buffer.getvalue()

@@ -18,7 +18,7 @@ from lagmark.cohort.samples import Samples, after_exit, join_samples
 from lagmark.cohort.subjects import Columns, read_follow_up
 from lagmark.cohort.times import duration
 from lagmark.cohort.variables import Variables
-from lagmark.errors import LagmarkError, UnfitError, known_options, require_choice
+from lagmark.errors import LagmarkError, UnfitError, encodable, known_options, require_choice
 from lagmark.io.cells import CellRules
 from lagmark.io.names import Names, as_list
 
@@ -306,7 +306,7 @@ class Cohort:
         for left in self.left_out:
             named = f" (id {', '.join(left.ids)})" if left.ids else ""
             lines.append(f"Left out: {left.count:,} {left.what}, {left.reason}{named}")
-        return "\n".join([*lines, *self.notes])
+        return encodable("\n".join([*lines, *self.notes]))
 
 
 def _check_outcome_options(exit: str | None, event: str | None, event_values: Any) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from lagmark.arrays import Flags, Ints
 from lagmark.cohort.auditing.history import History
 from lagmark.cohort.identifiers import as_ids
-from lagmark.errors import LagmarkError, first_few
+from lagmark.errors import LagmarkError, encodable, first_few
 from lagmark.io.names import as_list
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Audit:
             if include_ids and (finding.ids or finding.rows):
                 rows = f"; {finding.source}, at position {first_few(finding.rows)}" if finding.rows else ""
                 lines.append(f"  id {first_few(finding.ids) or 'missing'}{rows}")
-        return "\n".join(lines)
+        return encodable("\n".join(lines))
 
     def _tally(self) -> str:
         counts = {severity: sum(each.severity == severity for each in self.findings) for severity in SEVERITIES}
