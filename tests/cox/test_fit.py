@@ -121,7 +121,7 @@ def test_errors_are_robust_for_fractional_weights_and_recurrent_events():
     np.testing.assert_array_equal(
         errors(HEART, weights="w"), errors(HEART, weights=HEART["w"].to_numpy(), cluster="id")
     )
-    np.testing.assert_allclose(errors(HEART.assign(w=4), weights="w"), errors(HEART) / 2)
+    np.testing.assert_allclose(errors(HEART.assign(w=4), weights="w", robust=False), errors(HEART) / 2)
     recurrent = HEART.assign(event=HEART["event"] | (HEART.index % 3 == 0))
     np.testing.assert_array_equal(errors(recurrent), errors(recurrent, cluster="id"))
     assert "several events" in lm.cox(SURV + "age", recurrent, id="id").result.conventions["Standard errors"]

@@ -18,7 +18,7 @@ COHORTS = {
 TOGETHER = [
     ("feature", {}),
     ("age + value(log(feature), lag=2) + site", {"ties": "breslow"}),
-    ("value(scale(feature), lag=1.5) + scale(age) + strata(site)", {"weights": "copies"}),
+    ("value(scale(feature), lag=1.5) + scale(age) + strata(site)", {"weights": "copies", "robust": False}),
     ("value(feature, lag=3, early='zero') + age", {}),
     ("value(feature, lag=3, early='zero') + age", {"invariant": False}),
     ("observed(feature / age) + value(dose, lag=1, expires=4) + offset(age / 50)", {}),

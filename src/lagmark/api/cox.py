@@ -132,6 +132,7 @@ def cox(
     ties: str = "efron",
     weights: Any = None,
     cluster: Any = None,
+    robust: bool | None = None,
     id: IdOption = None,
     init: Any = None,
     max_iter: int = 100,
@@ -149,8 +150,10 @@ def cox(
             with "Surv(start, stop, event) ~" or "Surv(time, event) ~".
         data: A `Cohort`, or a ready-made table: a pandas or Polars frame, an Arrow table or a path.
         ties: "efron" or "breslow".
-        weights: The column of case weights; for a table, also an array. Fractional weights make errors robust.
+        weights: The column of case weights; for a table, also an array.
         cluster: The column of groups for robust standard errors; "id" means the subject.
+        robust: Whether standard errors are robust; by default they are with weights, clusters or recurrent events.
+            False is for weights that count identical people.
         id: A table's subject column; by default one named as such, and False for none. With it, overlaps are
             refused and recurrent events get robust errors.
         init: Starting values, in the order of `coefficients`.
@@ -162,7 +165,7 @@ def cox(
         missing: For a table, its marks for a missing value, as in `Cohort`.
         same_units: For a table, the columns that are on one scale whatever their column of units says.
     """
-    options = Options(ties, weights, cluster, invariant, max_iter)
+    options = Options(ties, weights, cluster, invariant, max_iter, robust)
     rules = CellRules.of(missing, same_units=same_units)
     hazard, source = read_inputs(
         formula, data, id=id, features=features, cause=cause, event_values=event_values, rules=rules, cluster=cluster

@@ -43,6 +43,7 @@ def landmark_cox(
     ties: str = "efron",
     weights: str | None = None,
     cluster: str | None = None,
+    robust: bool | None = None,
     features: Sequence[str] | None = None,
     cause: str | None = None,
 ) -> LandmarkFit:
@@ -56,6 +57,7 @@ def landmark_cox(
         ties: "efron" or "breslow".
         weights: The subject column of case weights.
         cluster: The subject column of groups for robust standard errors.
+        robust: Whether standard errors are robust; by default they are with weights or clusters.
         features: The features for which the keyword `feature` stands; by default all of the cohort's.
         cause: The one competing cause to fit; by default each has its own coefficients.
     """
@@ -69,4 +71,4 @@ def landmark_cox(
     if len(starts) > 1 or len(lengths) > 1 or lengths[0] == 0:
         raise LagmarkError("A landmark model has one landmark= and one positive within=. Fit one model for each.")
     window = float(starts[0]), float(starts[0] + lengths[0])
-    return LandmarkFit(hazard, cohort, Options(ties, weights, cluster), window, cause)
+    return LandmarkFit(hazard, cohort, Options(ties, weights, cluster, robust=robust), window, cause)

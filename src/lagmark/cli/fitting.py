@@ -9,7 +9,7 @@ from lagmark.cli.command import command
 from lagmark.cli.data_options import data_options, table_options
 from lagmark.cli.further import add_further, check_further, cox_tables, joint_tables
 from lagmark.cli.inputs import open_cohort
-from lagmark.cli.model_options import cause_option, cox_options, fit_all, joint_options, shared_options
+from lagmark.cli.model_options import cause_option, cox_options, fit_all, joint_options, robust_option, shared_options
 from lagmark.cli.output import Run
 from lagmark.cli.parameters import DURATION, Settings, bundle, option
 from lagmark.cli.results import add_fit, add_report, check_outputs, report_options, save_option
@@ -87,6 +87,7 @@ def joint(run: Run, **arguments: Any) -> None:
     option("--landmark", type=DURATION, required=True, help="The time at which markers are read."),
     option("--within", type=DURATION, help="How long after the landmark follow-up is cut off."),
     cause_option,
+    robust_option,
 )
 @cox_options
 @data_options

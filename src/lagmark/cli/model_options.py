@@ -13,11 +13,17 @@ _COX = {"ties", "weights", "cluster"}
 cause_option = option("--cause", metavar="NAME", help="The one competing cause to fit.")
 ties_option = option("--ties", type=choice("efron", "breslow"), help="The method for tied event times. [efron]")
 weights_option = option("--weights", metavar="COL", help="Case weights.")
+robust_option = flag(
+    "--robust/--no-robust",
+    help="Sandwich errors, or the model's, as for weights that are counts. "
+    "[Cox: sandwich if weighted or clustered; joint without --markers: the larger]",
+)
 
 shared_options = bundle(
     "options",
     "Model",
     cause_option,
+    robust_option,
     flag("--invariant/--no-invariant", help="Whether links add terms that make the marker's zero irrelevant. [yes]"),
 )
 
@@ -51,7 +57,6 @@ joint_options = bundle(
     ),
     option("--rank", type=int, metavar="N", help="The rank of a low-rank covariance."),
     option("--ridge", type=float, help="A ridge penalty on the associations. [0]"),
-    flag("--robust/--no-robust", help="Sandwich errors, or the model's. [without --markers, the larger]"),
 )
 
 
@@ -69,7 +74,8 @@ def chosen_model(options: Settings, default: str) -> tuple[str, Settings]:
     """The estimator and its options. Those of another estimator are refused."""
     options = dict(options)
     model = options.pop("model", default)
-    own = {"cox": _COX | {"cause", "invariant"}, "landmark": _COX | {"cause"}, "joint": options.keys() - _COX}[model]
+    landmark = _COX | {"cause", "robust"}
+    own = {"cox": landmark | {"invariant"}, "landmark": landmark, "joint": options.keys() - _COX}[model]
     refuse(options.keys() - own, f"--model {model}", "Choose another model, or leave that out.")
     return model, options
 

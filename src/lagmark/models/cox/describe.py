@@ -38,6 +38,7 @@ def conventions(formula: HazardFormula, source: Source, options: Options, cluste
     if options.weights is not None:
         named = options.weights if isinstance(options.weights, str) else "the given case weights"
         stated["Weights"] = f"The partial likelihood is weighted by {named}."
+        stated["Weights"] += " Standard errors take each weight for a count of people." * (options.robust is False)
     if clustered_on:
         stated["Standard errors"] = (
             f"Standard errors and the Wald test are robust (sandwich), {clustered_on}; "

@@ -34,11 +34,16 @@ class Options:
     cluster: Any = None
     invariant: bool = True
     max_iter: int = 100
+    robust: bool | None = None
 
     def __post_init__(self) -> None:
         require_choice("ties", self.ties, TIES)
         if self.invariant not in (True, False):
             raise LagmarkError(f"invariant={self.invariant!r} must be True or False.")
+        if self.robust not in (None, True, False):
+            raise LagmarkError(f"robust={self.robust!r} must be True or False.")
+        if self.robust not in (None, True) and self.cluster is not None:
+            raise LagmarkError("cluster= asks for robust errors, and robust=False declines them. Leave one out.")
         if not isinstance(self.max_iter, int | np.integer) or self.max_iter < 0:
             raise LagmarkError(f"max_iter={self.max_iter!r} must be a whole number, 0 or more.")
 

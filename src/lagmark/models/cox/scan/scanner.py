@@ -1,6 +1,7 @@
 """One Cox model for each of many features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,13 +47,14 @@ class CoxScanner:
         invariant: bool = True,
         cause: str | None = None,
         max_iter: int = 100,
+        robust: bool | None = None,
     ) -> None:
         self._formulas, self._cause = list(formulas), cause
         self.causes = cohort.causes if cause is None else (cause,)
-        self._options = Options(ties, weights, cluster, invariant, max_iter)
+        self._options = Options(ties, weights, cluster, invariant, max_iter, robust)
         source = _source(cohort, cause)
         # A fault of the adjusters or the options is the whole scan's, not each feature's.
-        adjusted = FittedCox(formulas[0].without_feature(), source, Options(ties, weights, cluster, invariant))
+        adjusted = FittedCox(formulas[0].without_feature(), source, replace(self._options, max_iter=Options.max_iter))
         self._robust = adjusted.result.robust
         options = {"ties": ties, "weights": weights, "cluster": cluster, "invariant": invariant, "max_iter": max_iter}
         self.resolved = {"options": options | {"robust": self._robust}}
