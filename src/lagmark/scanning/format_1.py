@@ -35,8 +35,16 @@ def check_format_1(
         differences.append("options")
     if differences:
         raise OtherScanError.differing_in(folder, differences)
-    if identity["model"] == "joint":
-        _check_joint(identity, cohort, folder)
+    (_check_joint if identity["model"] == "joint" else _check_cox)(identity, cohort, folder)
+
+
+def _check_cox(identity: Manifest, cohort: Cohort, folder: Path) -> None:
+    """Errors were robust only with clusters, or with weights that are not whole numbers."""
+    weights, cluster, robust = (identity["options"][name] for name in ("weights", "cluster", "robust"))
+    was_robust = cluster is not None or (weights is not None and bool((cohort.subject_column(weights) % 1).any()))
+    if robust != was_robust:
+        errors = "robust" if was_robust else "naive"
+        raise OtherScanError(folder, f"was fitted with {errors} errors. To resume it, give robust={was_robust}.")
 
 
 def _check_joint(identity: Manifest, cohort: Cohort, folder: Path) -> None:
@@ -71,7 +79,7 @@ def _spellings(model: str, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]
     markers, robust = as_list(typed.pop("markers", None)), typed.pop("robust", None)
     curved = [text for text in markers if render(parse(text)) != _as_line(text)]
     listings = [markers, curved, *(each[0] for each in (markers, curved) if len(each) == 1), *[None] * (not curved)]
-    for choice in itertools.product(listings, [robust] if robust else [None, False]):
+    for choice in itertools.product(listings, [robust] if robust and model == "joint" else [None, False]):
         yield typed | {
             name: value for name, value in zip(("markers", "robust"), choice, strict=True) if value is not None
         }
