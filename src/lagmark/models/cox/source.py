@@ -55,6 +55,7 @@ class Source:
     notes: tuple[str, ...] = ()
     table: Table | None = None
     row_labels: pd.Index | None = None
+    all_causes: "Source | None" = None  # what `for_cause` began with
 
     @property
     def time_unit(self) -> str | None:
@@ -64,7 +65,7 @@ class Source:
         """The same follow-up with the other causes censored."""
         require_choice("cause", cause, self.causes)
         event = (self.spans.cause == self.causes.index(cause) + 1).astype(np.int64)
-        return replace(self, spans=replace(self.spans, cause=event), causes=(cause,))
+        return replace(self, spans=replace(self.spans, cause=event), causes=(cause,), all_causes=self)
 
     def weights(self, given: Any) -> Floats:
         column = self._per_unit(given, "weights")
