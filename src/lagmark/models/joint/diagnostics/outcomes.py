@@ -48,6 +48,8 @@ def survival_check(posterior: Posterior, hazard: Hazard) -> pd.DataFrame:
         columns = {"stratum": name} if name else {}
         observed = _kaplan_meier(risk, study.cohort.exit[members][design.cause[members] > 0], grid)
         curves = {"time": grid, "n_at_risk": risk.size(np.append(np.nextafter(grid[0], np.inf), grid[1:]))}
+        passed = np.searchsorted(np.sort(study.cohort.exit[members][design.cause[members] > 0]), grid, side="right")
+        curves["n_events"] = np.diff(passed, prepend=0)
         tables.append(pd.DataFrame(columns | curves | observed | {"fitted": np.exp(-steps.cumsum())}))
     return pd.concat(tables, ignore_index=True)
 

@@ -30,6 +30,7 @@ class JointForecaster:
     model: JointModel
 
     landmark = None
+    precision = 1e-5  # of the quadrature
     notes = (
         "Risks are conditional on survival to the landmark and on the results known by then, and are averaged over "
         "what these leave unknown of the subject's trajectory.",
