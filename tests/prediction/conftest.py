@@ -5,6 +5,7 @@ import pytest
 
 import lagmark as lm
 from lagmark.datasets import pbcseq
+from lagmark.models.cox.forecast import CoxForecaster
 
 DATA = Path(lm.__file__).parent / "datasets" / "data"
 
@@ -35,3 +36,9 @@ def two_causes():
 @pytest.fixture(scope="session", params=["cox", "joint"])
 def fit(request, pbc):
     return getattr(lm, request.param)("value(log(bili), lag=1) + trt + scale(age)", pbc)
+
+
+@pytest.fixture
+def unpooled(monkeypatch):
+    """Cox fits predict from a jump at every event time, as R's do and as files of format 1 do."""
+    monkeypatch.setattr(CoxForecaster, "of", lambda fitted: CoxForecaster.exact(fitted.model))

@@ -182,3 +182,44 @@ def test_the_cohort_needs_the_models_outcome(fit, tables, two_causes):
         fit.accuracy(lm.Cohort(*tables, exit=None), 2, 3)
     with pytest.raises(lm.LagmarkError, match="causes are death, transplant"):
         fit.accuracy(two_causes, 2, 3)
+
+
+def test_risks_that_differ_by_rounding_are_tied(pbc, tables, monkeypatch):
+    fit, rng = lm.joint("value(log(bili))", pbc), np.random.default_rng(1)
+    forecaster = type(fit._predictor.forecaster)
+    risks = forecaster.risks
+
+    def rounded(*given):
+        found = risks(*given)
+        return found._replace(hazard=found.hazard * (1 + 1e-7 * rng.normal(size=found.hazard.shape)))
+
+    monkeypatch.setattr(forecaster, "risks", rounded)
+    table = fit.accuracy(lm.Cohort(tables[0], tables[1].query("time > 1")), 0.5, 5).table.set_index("metric")
+    assert table.loc["auc", "estimate"] == pytest.approx(0.5)
+    assert np.isnan(table.loc["calibration_slope", "estimate"])
+    assert table.loc["calibration_slope", "note"] == "all risks are equal"
+
+
+def test_folds_alone_do_not_rank_subjects(tables):
+    cohort = lm.Cohort(tables[0].assign(site="a"), tables[1])
+    table = lm.cox("strata(site)", cohort).accuracy(landmark=2, within=3, folds=5).table.set_index("metric")
+    assert table.loc["auc", "estimate"] == pytest.approx(0.5)
+    assert np.isnan(table.loc["calibration_slope", "estimate"])
+
+
+@pytest.mark.parametrize("events", [0, 1, 2, 5, 12, 38, 39])
+@pytest.mark.parametrize("seed", range(4))
+def test_limits_stay_in_range_and_what_is_missing_has_a_reason(fit, tables, events, seed):
+    subjects = tables[0].sample(40, random_state=seed).assign(exit=np.where(np.arange(40) < events, 1.0, 9.0), event=1)
+    found = fit.accuracy(lm.Cohort(subjects, tables[1].query("time == 0")), 0, 2)
+    table = found.table.set_index("metric")
+    shares = table.loc[["auc", "brier", "observed", "expected"], ["estimate", "low", "high"]]
+    assert not ((shares < 0) | (shares > 1)).any(axis=None)
+    assert not table.loc["scaled_brier", "high"] > 1
+    assert not table.loc["observed_to_expected", "low"] < 0
+    assert not (table["low"] >= table["high"]).any()
+    assert table.loc["observed", ["low", "high"]].notna().all()
+    missing = table[table[["estimate", "low", "high"]].isna().any(axis=1)]
+    assert (missing["note"] != "").all()
+    assert ("auc" in missing.index) or 5 <= events <= 35
+    assert all(note.rpartition("; ")[2] in " ".join(found.summary().split()) for note in missing["note"])

@@ -48,6 +48,7 @@ def shifted(tables):
         ("m + m:I(time > 5)", lambda t: [held(t), held(t) * (t > 5)]),
     ],
 )
+@pytest.mark.usefixtures("unpooled")
 def test_every_link_sums_the_baseline_along_the_held_path(terms, columns, shifted):
     fit = lm.cox(f"{terms} + age", shifted)
     found, baseline = fit.predict(newcomer(), 3, [1, 4]), fit.model.baseline
@@ -80,6 +81,7 @@ def test_a_ready_made_table_predicts_as_its_cohort_does(pbc):
         table.accuracy(landmark=2, within=3)
 
 
+@pytest.mark.usefixtures("unpooled")
 def test_the_landmark_model_matches_r(reference, pbc):
     stored, fit = reference["landmark"], lm.landmark_cox("log(bili) + age + strata(trt)", pbc, landmark=3, within=5)
     np.testing.assert_allclose(fit.coefficients[["estimate", "std_error"]].T, [stored["estimate"], stored["std_error"]])
@@ -88,6 +90,7 @@ def test_the_landmark_model_matches_r(reference, pbc):
     np.testing.assert_allclose(found.T, [stored["risk"], stored["low"], stored["high"]], rtol=1e-6)
 
 
+@pytest.mark.usefixtures("unpooled")
 def test_competing_risks_match_r(reference, two_causes):
     stored, fit = reference["landmark"], lm.landmark_cox("log(bili) + age", two_causes, landmark=3, ties="breslow")
     found = fit.predict(two_causes, within=[2, 5])
@@ -95,6 +98,7 @@ def test_competing_risks_match_r(reference, two_causes):
         np.testing.assert_allclose(rows["risk"], stored[cause], rtol=1e-6)
 
 
+@pytest.mark.usefixtures("unpooled")
 def test_competing_intervals_match_finite_differences(two_causes):
     fit = lm.cox("log(bili) + age", two_causes)
     beta, baseline, x = fit.result.estimate, fit.model.baseline, np.array([np.log(1.9), two_causes.subjects["age"][1]])
@@ -116,6 +120,7 @@ def test_competing_intervals_match_finite_differences(two_causes):
     np.testing.assert_allclose(found["risk_high"], high, rtol=1e-6)
 
 
+@pytest.mark.usefixtures("unpooled")
 def test_sharing_causes_out_at_fewer_times_changes_nothing_that_matters(monkeypatch):
     cohort = lm.simulate(8_000, competing_alpha=0.2)
     fit, few = lm.cox("f0000 + age", cohort), cohort.take(np.arange(30))

@@ -95,7 +95,7 @@ def test_a_cohort_in_which_nobody_has_a_result_or_a_covariate(fit, tables, metho
 
 def test_a_horizon_past_follow_up_is_flagged(fit, pbc):
     found = fit.predict(pbc, 5, [pbc.exit.max() - 5, 10]).query("id == 2")
-    assert found["note"].tolist() == ["", "the horizon is past the model's follow-up, which ends at 14.3053"]
+    assert found["note"].tolist() == ["", "the horizon is past the model's follow-up, which ends at 14.5"]
 
 
 @pytest.mark.parametrize("estimator", [lm.cox, lm.joint])
@@ -106,8 +106,6 @@ def test_causes_add_up_and_grow(estimator, two_causes):
     assert (risk[:, 0] == 0).all()
     assert np.diff(risk, axis=1).min() > -1e-6
     assert risk.sum(axis=2).max() <= 1 + 1e-12
-    alone = estimator("value(log(bili)) + age", two_causes, cause="death")
-    assert "took transplant for censoring" in alone.prediction_notes[-1]
 
 
 def test_the_fits_rules_for_samples_carry_over(tables):
@@ -222,3 +220,19 @@ def test_pictures_of_several_markers_and_causes_and_of_none(two_causes, tmp_path
     assert [len(axis.lines) for axis in both.axes[4:]] == [2] * 4
     both.savefig(tmp_path / "both.png", dpi=30)
     assert len(lm.cox("age", two_causes).plot_prediction(two_causes, 2, landmark=1).axes) == 1
+
+
+@pytest.mark.parametrize("value", [9999.0, -9999.0, 80.0])
+@pytest.mark.parametrize("estimator", [lm.cox, lm.joint, lambda *given: lm.landmark_cox(*given, landmark=2)])
+def test_a_value_outside_the_fitted_range_is_noted(estimator, value, pbc, tmp_path):
+    fit = estimator("value(albumin) + age", pbc)
+    assert not fit.predict(pbc, 2, 3)["note"].str.contains("range").any()
+    subjects = pd.DataFrame({"id": [1, 2, 3], "trt": 0, "age": [50, 50, 500]})
+    assays = pd.DataFrame({"id": [1, 2, 2, 3], "time": [0, 0, 2.5, 0], "albumin": [value, 3.5, value, 3.5]})
+    for model in (fit, lm.load(fit.save(tmp_path / "model"))):
+        for method in (model.predict, model.forecast):
+            marker, later, covariate = method(unlabelled(subjects, assays), 2, 3)["note"]
+            assert "albumin is outside the fitted range" in marker
+            assert "saw no event" not in marker
+            assert "range" not in later
+            assert "age is outside the fitted range" in covariate

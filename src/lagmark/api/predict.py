@@ -2,25 +2,53 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
 from lagmark.api.predict_accuracy import Accuracy
 from lagmark.cohort import Cohort
-from lagmark.errors import LagmarkError, known_options
+from lagmark.disclosure import FEWEST
+from lagmark.errors import LagmarkError, UnfitError, known_options
+from lagmark.formula.bases import blurred_knots, learns_knots
 from lagmark.prediction.assessment import assess
 from lagmark.prediction.picture import subject_views
 from lagmark.prediction.predictor import Predictor
 from lagmark.prediction.request import Times
 from lagmark.prediction.validation import CrossValidation, held_out
+from lagmark.records.protocols import Fitted
 from lagmark.storage.files import write_content
 from lagmark.storage.results import stored_result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+AnyFitted = TypeVar("AnyFitted", bound=Fitted)
+
+
+def fit_for_prediction(fitted: AnyFitted, cause: str | None, refit: Callable[[], AnyFitted]) -> AnyFitted:
+    """The fit itself or, if need be, a refit: an incidence needs every cause, and a file must hold nobody's value."""
+    if cause is None and not learns_knots(fitted.result.formula):
+        return fitted
+    try:
+        with blurred_knots():
+            refitted = refit()
+        if fitted.result.converged and not refitted.result.converged:
+            raise UnfitError("The fit did not converge.", "not_converged")
+    except UnfitError as error:
+        if cause is None:
+            raise UnfitError(
+                f"Prediction refits the splines with knots at nobody's value. {error}", error.status
+            ) from error
+        raise UnfitError(
+            f"The risk of {cause} depends on the competing causes too, and the model cannot be fitted to them. {error} "
+            "Use fewer terms, or join rare causes with event_values=.",
+            error.status,
+        ) from error
+    return refitted
 
 
 class Predicts(ABC):
@@ -124,7 +152,14 @@ class Predicts(ABC):
         return Accuracy(assess(self._predictor, validation, cohort, landmark, within))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the model to one file, which `lagmark.load` reads. It holds no ids and no subject's rows."""
-        forecaster, setting = self._predictor.forecaster, self._predictor.setting
-        content = {"result": stored_result(forecaster.result), "setting": asdict(setting), "model": forecaster.state()}
-        return write_content(content, path)
+        """Write the model to one file, which `lagmark.load` reads. It holds no id, and no subject's values or times."""
+        predictor = self._predictor
+        result, forecaster = predictor.result, predictor.forecaster
+        if result.estimator == "cox" and result.n_events < FEWEST:
+            raise LagmarkError(
+                f"A Cox model of fewer than {FEWEST} events is not saved: the file would give away their times and "
+                "covariates. Predict from the fit itself."
+            )
+        refit = None if forecaster.result is result else stored_result(forecaster.result)
+        content = {"result": stored_result(result), "refit": refit, "setting": asdict(predictor.setting)}
+        return write_content(content | {"model": forecaster.state()}, path)

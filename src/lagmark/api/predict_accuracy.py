@@ -45,7 +45,8 @@ class Accuracy(ShowsSummary):
     def _rows(self, trial: Trial) -> Iterator[dict[str, Any]]:
         about = {"n_at_risk": len(trial.risk), "n_events": trial.n_events, "validation": self.validation}
         for name, metric in trial.metrics.items():
-            yield trial.key | {"metric": name} | _figures(metric, "estimate", name) | about | {"note": trial.note}
+            note = "; ".join(filter(None, [trial.note, metric.reason]))
+            yield trial.key | {"metric": name} | _figures(metric, "estimate", name) | about | {"note": note}
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
@@ -89,7 +90,7 @@ class Accuracy(ShowsSummary):
             table = pd.DataFrame(self._rows(trial))[["metric", "estimate", "low", "high"]]
             counts = f"{len(trial.risk):,} at risk, {counted(trial.n_events, 'events')}"
             title = f"Risk of {trial.cause} in ({trial.landmark:g}, {trial.horizon:g}]: {counts}"
-            sections.append(Section(title, Table.of(table), bullets=[trial.note] * bool(trial.note)))
+            sections.append(Section(title, Table.of(table), bullets=[*filter(None, [trial.note]), *_reasons(trial)]))
         return Summary([*sections, Section("Method", bullets=[*found.notes[1:], _METHOD])])
 
     def plot(self) -> "Figure":
@@ -99,7 +100,14 @@ class Accuracy(ShowsSummary):
         return plot_accuracy(self.table, self.calibration, self.validation)
 
 
-def _figures(metric: Metric, heading: str, name: str = "") -> dict[str, float]:
+def _reasons(trial: Trial) -> list[str]:
+    metrics: dict[str, list[str]] = {}
+    for name, metric in trial.metrics.items():
+        metrics.setdefault(metric.reason, []).append(name)
+    return [f"{', '.join(names)}: {reason}" for reason, names in metrics.items() if reason]
+
+
+def _figures(metric: Metric, heading: str, name: str) -> dict[str, float]:
     low, high = metric.limits(name)
     return {heading: metric.estimate, "low": low, "high": high, "std_error": metric.std_error}
 
@@ -109,4 +117,5 @@ def _difference(own: Trial, other: Trial, name: str) -> dict[str, Any]:
     difference = first.minus(second)
     p_value = two_sided_p(difference.estimate / difference.std_error) if difference.std_error > 0 else np.nan
     both = {"metric": name, "estimate": first.estimate, "other": second.estimate}
-    return own.key | both | _figures(difference, "difference") | {"p_value": p_value, "n_at_risk": len(own.risk)}
+    about = {"p_value": p_value, "n_at_risk": len(own.risk), "note": first.reason or second.reason}
+    return own.key | both | _figures(difference, "difference", "difference") | about

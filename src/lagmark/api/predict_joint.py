@@ -1,13 +1,16 @@
 """Prediction from a fitted joint model."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
-from lagmark.api.predict import Predicts
+from lagmark.api.predict import Predicts, fit_for_prediction
 from lagmark.cohort import Cohort
 from lagmark.models.joint.fit import FittedJoint
 from lagmark.models.joint.forecasting.forecaster import JointForecaster
 from lagmark.prediction.predictor import Predictor
+from lagmark.prediction.ranges import fitted_ranges, owned_columns
 from lagmark.prediction.setting import Setting
+from lagmark.records.forecast import leading_cause
 
 
 class JointPredicts(Predicts):
@@ -26,7 +29,18 @@ class JointPredicts(Predicts):
 
 
 def _joint_predictor(fitted: FittedJoint) -> Predictor:
-    model = fitted.model
-    forecaster = JointForecaster(fitted.result, model)
-    setting = Setting.of(fitted.given, model.causes, model.last_time, forecaster.columns(fitted.given))
-    return Predictor(forecaster, setting)
+    cohort = fitted.given
+    cause = fitted.model.causes[0] if len(fitted.model.causes) < len(cohort.causes) else None
+    used = fit_for_prediction(fitted, cause, partial(_with_every_cause, fitted, cause))
+    forecaster = JointForecaster(used.result, used.model)
+    names = forecaster.columns(cohort)
+    setting = Setting.of(cohort, cause, fitted.cohort.exit, names, fitted_ranges(owned_columns(cohort, names)))
+    return Predictor(fitted.result, forecaster, setting)
+
+
+def _with_every_cause(fitted: FittedJoint, cause: str | None) -> FittedJoint:
+    cohort, options = fitted.given, fitted.problem.design.study.options
+    if cause is not None:
+        codes, causes = leading_cause(cohort.cause, cohort.causes, cause, cohort.ids.get_indexer(fitted.cohort.ids))
+        cohort = cohort.with_outcome(cause=codes, causes=causes)
+    return FittedJoint.fit(fitted.formula, cohort, replace(options, cause=None), fitted.problem.threads)

@@ -35,7 +35,7 @@ class LoadedFit(Predicts, Fit):
     cohort = None
 
     def __init__(self, predictor: Predictor) -> None:
-        super().__init__(predictor.forecaster.result)
+        super().__init__(predictor.result)
         self._loaded = predictor
 
     @property
@@ -65,5 +65,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     content = read_content(path)
     with refusing_malformed(path):
         result = restored_result(content["result"])
-        forecaster = _FORECASTERS[result.estimator].restore(result, content["model"])
-        return LoadedFit(Predictor(forecaster, Setting(**content["setting"])))
+        predicting = result if content["refit"] is None else restored_result(content["refit"])
+        forecaster = _FORECASTERS[result.estimator].restore(predicting, content["model"])
+        return LoadedFit(Predictor(result, forecaster, Setting(**content["setting"])))

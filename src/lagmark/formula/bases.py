@@ -1,20 +1,41 @@
 """The functions that make several columns of one number: ns(), bs() and poly()."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from lagmark.arrays import Floats
+from lagmark.disclosure import blurred_quantiles, blurred_range
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.functions import PARAMETERS
-from lagmark.formula.parser import bind, number_list, whole_number
-from lagmark.formula.syntax import Call, Literal, Node, render
+from lagmark.formula.parser import bind, number_list, parse, whole_number
+from lagmark.formula.syntax import Call, Literal, Node, render, walk
 from lagmark.numerics.splines import bspline_basis, natural_basis, quantile_knots
 
 MAX_DF = 30
 
 Learn = Callable[[Callable[[Floats], Any]], list[float]]  # the stored constants, or those that a rule finds
+
+_BLURRED = ContextVar("blurred knots", default=False)
+
+
+@contextmanager
+def blurred_knots() -> Iterator[None]:
+    """Fits made inside put no knot at one person's value. Others have R's knots, at quantiles and extremes."""
+    token = _BLURRED.set(True)
+    try:
+        yield
+    finally:
+        _BLURRED.reset(token)
+
+
+def learns_knots(formula: str) -> bool:
+    """Whether some spline takes a knot or a bound from the data."""
+    splines = [node for node in walk(parse(formula)) if isinstance(node, Call) and node.function in ("ns", "bs")]
+    return any(not {"knots", "bounds"} <= bind(call, PARAMETERS[call.function]).keys() for call in splines)
 
 
 def basis(call: Call, values: Floats, learn: Learn) -> Floats:
@@ -41,15 +62,22 @@ def _orthogonalised(call: Call, seen: Floats, degree: int) -> list[float]:
 
 
 def _knots(function: str, bound: dict[str, Node], degree: int, seen: Floats) -> Floats:
-    bounds = number_list(bound["bounds"], "bounds=") if "bounds" in bound else [seen.min(), seen.max()]
+    learnt_bounds = blurred_range(seen) if _BLURRED.get() else (seen.min(), seen.max())
+    bounds = number_list(bound["bounds"], "bounds=") if "bounds" in bound else list(learnt_bounds)
     if len(bounds) != 2 or ("df" in bound and "knots" in bound):
         raise LagmarkError(f"{function}() takes df= or knots=, not both, and bounds= as [low, high].")
     if "knots" in bound:
         interior = np.array(number_list(bound["knots"], "knots="))
         if interior[0] <= bounds[0] or interior[-1] >= bounds[1]:
-            raise LagmarkError(f"The knots of {function}() must lie between {bounds[0]:g} and {bounds[1]:g}.")
+            limits = f"{bounds[0]:g} and {bounds[1]:g}" if "bounds" in bound else "the least and the greatest value"
+            raise LagmarkError(f"The knots of {function}() must lie between {limits}.")
     else:
         least = 1 if function == "ns" else degree
         df = whole_number(bound.get("df", Literal(float(max(3, least)))), f"The df of {function}()", least, MAX_DF)
         interior = quantile_knots(np.clip(seen, *bounds), df - least)[1:-1]
+        if _BLURRED.get():
+            blurred = blurred_quantiles(np.clip(seen, *bounds), np.linspace(0, 1, df - least + 2)[1:-1])
+            interior = np.unique(
+                blurred[(blurred > max(bounds[0], seen.min())) & (blurred < min(bounds[1], seen.max()))]
+            )
     return np.concatenate([bounds[:1], interior, bounds[1:]])

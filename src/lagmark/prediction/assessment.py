@@ -12,7 +12,7 @@ from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.errors import LagmarkError, first_few
 from lagmark.prediction.censoring import Outcomes
-from lagmark.prediction.metrics import Metric, observed_risk, score
+from lagmark.prediction.metrics import Metric, observed_risk, score, tied_risks
 from lagmark.prediction.predictor import Predictor
 from lagmark.prediction.request import Times, is_personal, read_fixed_landmarks, read_within, require_few_rows
 from lagmark.prediction.validation import Validation
@@ -100,21 +100,21 @@ def assess(
     landmarks, lengths = _landmarks(predictor, cohort, landmark), read_within(within, cohort.time_unit)
     if lengths[0] == 0:
         raise LagmarkError("within=0 leaves no window to judge. Give a positive length of time.")
-    causes = list(predictor.forecaster.causes)
+    causes = predictor.causes
     require_few_rows(cohort.n_subjects * len(landmarks) * len(lengths) * len(causes))
-    event, trials = _event_codes(cohort, causes), []
+    event, trials = _event_codes(cohort, causes, competing=predictor.setting.cause is not None), []
     for start in landmarks:
         at_risk = (cohort.entry <= start + cohort.tolerance) & (cohort.exit > start + cohort.tolerance)
         risk = _risks(validation, cohort, at_risk, start, lengths, causes)
         for (place, cause), _ in np.ndenumerate(risk[0]):
             horizon, used = start + lengths[place], ~np.isnan(risk[:, place, cause])
             notes = _notes(predictor, horizon - cohort.tolerance, int(np.count_nonzero(at_risk & ~used)))
-            follow_up = cohort.ids, risk[:, place, cause], cohort.exit, event
+            follow_up = cohort.ids, _without_false_differences(risk[:, place, cause], validation), cohort.exit, event
             trials.append(
                 Trial(start, horizon, causes[cause], cause + 1, *follow_up, cohort.tolerance, notes).take(used)
             )
     notes = validation.meaning, *(note for note in predictor.notes if "95%" not in note)
-    return Assessment(predictor.forecaster.result.formula, validation.label, notes, trials)
+    return Assessment(predictor.result.formula, validation.label, notes, trials)
 
 
 def _landmarks(predictor: Predictor, cohort: Cohort, given: Times | None) -> Floats:
@@ -130,8 +130,8 @@ def _landmarks(predictor: Predictor, cohort: Cohort, given: Times | None) -> Flo
     return predictor.landmarks(cohort, given)[0]
 
 
-def _event_codes(cohort: Cohort, causes: Sequence[str]) -> Ints:
-    """The cohort's causes in the model's numbering. One that the model lacks censors, as it did in the fit."""
+def _event_codes(cohort: Cohort, causes: Sequence[str], competing: bool) -> Ints:
+    """The cohort's causes in the model's numbering. Any other censors, unless the model has them `competing`."""
     if len(causes) == len(cohort.causes) == 1:
         return cohort.cause
     if not set(causes) <= set(cohort.causes):
@@ -139,7 +139,8 @@ def _event_codes(cohort: Cohort, causes: Sequence[str]) -> Ints:
             f"The model predicts {first_few(causes)}, but this cohort's causes are {first_few(cohort.causes)}. "
             "Give it the same event_values= as the cohort that was fitted."
         )
-    return np.array([0, *(causes.index(name) + 1 if name in causes else 0 for name in cohort.causes)])[cohort.cause]
+    other = len(causes) + 1 if competing else 0
+    return np.array([0, *(causes.index(name) + 1 if name in causes else other for name in cohort.causes)])[cohort.cause]
 
 
 def _risks(
@@ -150,8 +151,17 @@ def _risks(
     for predictor, members in validation.parts:
         if (chosen := members & at_risk).any():
             found = predictor.risks(cohort.take(chosen), np.full(chosen.sum(), landmark), lengths).value
-            own = list(predictor.forecaster.causes)
+            own = predictor.causes
             risk[chosen] = found if len(causes) == 1 else found[..., [own.index(name) for name in causes]]
+    return risk
+
+
+def _without_false_differences(risk: Floats, validation: Validation) -> Floats:
+    """Rounding does not rank subjects. Nor do the folds, if each fold's fit gives everyone in it the same risk."""
+    risk, known = risk.copy(), ~np.isnan(risk)
+    risk[known] = tied_risks(risk[known], validation.parts[0][0].forecaster.precision)
+    if known.any() and all(len(np.unique(risk[members & known])) <= 1 for _, members in validation.parts):
+        risk[known] = risk[known].mean()
     return risk
 
 

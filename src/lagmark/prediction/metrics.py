@@ -13,13 +13,19 @@ from lagmark.numerics.distributions import Z_95
 from lagmark.prediction.censoring import Outcomes
 
 METRICS = ("auc", "brier", "scaled_brier", "observed", "expected", "observed_to_expected", "calibration_slope")
-_SHARES = ("auc", "brier", "observed", "expected")
+_RANGES = dict.fromkeys(("auc", "brier", "expected"), (0, 1)) | {"difference": (-1, 1)}
 _NEWTON_STEPS = 50
+_NO_OVERLAP = "the risks of those with and without the event do not overlap"
+_FEWEST_FOR_LIMITS = 5  # With fewer cases or controls, their influences say too little of the variance.
 
 
 class Metric(NamedTuple):
+    """`reason` says why the estimate or its limits are NaN. `interval` is for limits that are not Wald's."""
+
     estimate: float
     influence: Floats
+    reason: str = ""
+    interval: tuple[float, float] | None = None
 
     @property
     def std_error(self) -> float:
@@ -31,23 +37,42 @@ class Metric(NamedTuple):
 
     def over(self, other: "Metric") -> "Metric":
         if not other.estimate > 0:
-            return unknown(len(self.influence))
+            return unknown(len(self.influence), "every predicted risk is 0")
         ratio = self.estimate / other.estimate
         return Metric(ratio, (self.influence - ratio * other.influence) / other.estimate)
 
+    def without_limits(self, reason: str) -> "Metric":
+        return self if self.reason else Metric(self.estimate, np.full(len(self.influence), np.nan), reason)
+
     def limits(self, name: str = "") -> tuple[float, float]:
-        """95% Wald limits: on the log scale for the ratio, and cut at 0 and 1 for a share."""
+        """95% Wald limits: on the log scale for a ratio, and cut at the ends of the range for the rest."""
         reach = Z_95 * self.std_error
-        if name == "observed_to_expected" and self.estimate > 0:
-            return self.estimate * np.exp(-reach / self.estimate), self.estimate * np.exp(reach / self.estimate)
-        low, high = np.clip(
-            [self.estimate - reach, self.estimate + reach], *((0, 1) if name in _SHARES else (None, np.inf))
-        )
+        if self.interval is not None:
+            return self.interval
+        if name == "observed_to_expected":
+            return _ratio_limits(self.estimate, reach)
+        if name == "scaled_brier":
+            low, high = _ratio_limits(1 - self.estimate, reach)
+            return 1 - high, 1 - low
+        low, high = np.clip([self.estimate - reach, self.estimate + reach], *_RANGES.get(name, (-np.inf, np.inf)))
         return float(low), float(high)
 
 
-def unknown(size: int) -> Metric:
-    return Metric(np.nan, np.full(size, np.nan))
+def _ratio_limits(ratio: float, reach: float) -> tuple[float, float]:
+    factor = float(np.exp(reach / ratio)) if ratio > 0 else np.nan
+    return ratio / factor, ratio * factor
+
+
+def unknown(size: int, reason: str = "") -> Metric:
+    return Metric(np.nan, np.full(size, np.nan), reason)
+
+
+def tied_risks(risk: Floats, precision: float) -> Floats:
+    """Risks that differ only by rounding, made equal. A long chain of close risks is a continuum, and stays."""
+    values, place = np.unique(risk, return_inverse=True)
+    opens = np.diff(values, prepend=-np.inf) > precision * values
+    low, high, run = values[opens], values[np.roll(opens, -1)], np.cumsum(opens) - 1
+    return np.where((high - low <= 10 * precision * high)[run], low[run], values)[place]
 
 
 def score(risk: Floats, outcomes: Outcomes, cause: int) -> dict[str, Metric]:
@@ -55,18 +80,26 @@ def score(risk: Floats, outcomes: Outcomes, cause: int) -> dict[str, Metric]:
     if not outcomes.followed:
         return dict.fromkeys(METRICS, unknown(outcomes.size))
     case = outcomes.status == cause
-    observed, expected = Metric(*outcomes.mean(case * 1.0)), Metric(risk.mean(), risk - risk.mean())
+    observed = Metric(*outcomes.mean(case * 1.0), interval=observed_risk(outcomes, cause)[1:])
+    expected = Metric(risk.mean(), risk - risk.mean())
     brier, null = (Metric(*outcomes.mean((case - guess) ** 2)) for guess in (risk, observed.estimate))
     found = (
         auc(risk, case, outcomes),
         brier,
-        null.minus(brier).over(null),
+        null.minus(brier).over(null) if case.any() else unknown(outcomes.size),
         observed,
         expected,
         observed.over(expected),
-        calibration_slope(risk, case, outcomes),
+        calibration_slope(risk, case, outcomes) if case.any() else unknown(outcomes.size),
     )
-    return dict(zip(METRICS, found, strict=True))
+    metrics = dict(zip(METRICS, found, strict=True))
+    for group, members in (("with", case), ("without", ~case & (outcomes.weight > 0))):
+        if np.count_nonzero(members) < _FEWEST_FOR_LIMITS:
+            reason = f"fewer than {_FEWEST_FOR_LIMITS} subjects {group} the event, too few for limits"
+            metrics |= {
+                name: metrics[name].without_limits(reason) for name in metrics.keys() - {"observed", "expected"}
+            }
+    return metrics
 
 
 def auc(risk: Floats, case: Flags, outcomes: Outcomes) -> Metric:
@@ -79,15 +112,18 @@ def auc(risk: Floats, case: Flags, outcomes: Outcomes) -> Metric:
     cases_above = 1 - (np.cumsum(cases) - cases / 2) / cases.sum()
     area = float(cases @ controls_below / cases.sum())
     pull = np.where(case, (controls_below[rank] - area) / cases.sum(), (cases_above[rank] - area) / controls.sum())
-    return Metric(area, outcomes.mean(pull)[1])
+    found = Metric(float(np.clip(area, 0, 1)), outcomes.mean(pull)[1])
+    return found if 1e-12 < area < 1 - 1e-12 else found.without_limits(_NO_OVERLAP)
 
 
 def calibration_slope(risk: Floats, case: Flags, outcomes: Outcomes) -> Metric:
     """The slope of a weighted logistic regression on logit(risk): below 1, the risks are too extreme."""
     logit = special.logit(np.clip(risk, 1e-10, 1 - 1e-10))
     of_cases, of_controls = logit[case], logit[~case & (outcomes.weight > 0)]
+    if np.ptp(logit[outcomes.weight > 0]) == 0:
+        return unknown(outcomes.size, "all risks are equal")
     if of_cases.min(initial=np.inf) >= of_controls.max() or of_cases.max() <= of_controls.min():
-        return unknown(outcomes.size)  # With no overlap the slope is infinite.
+        return unknown(outcomes.size, _NO_OVERLAP)
     x = np.column_stack([np.ones_like(logit), logit - logit.mean()])
     beta = np.zeros(2)
     for _ in range(_NEWTON_STEPS):
@@ -98,7 +134,7 @@ def calibration_slope(risk: Floats, case: Flags, outcomes: Outcomes) -> Metric:
         beta += step
         if np.abs(step).max() < 1e-10 * max(1.0, np.abs(beta).max()):
             return Metric(float(beta[1]), outcomes.mean(pull[:, 1])[1])
-    return unknown(outcomes.size)
+    return unknown(outcomes.size, "the regression on the risks does not converge")
 
 
 def observed_risk(outcomes: Outcomes, cause: int) -> tuple[float, float, float]:

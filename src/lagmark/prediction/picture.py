@@ -77,8 +77,7 @@ def _view(predictor: Predictor, subject: Cohort, landmark: float, length: float)
         samples=measured,
         paths={name: Curve(landmark + offsets, *(x[0, :, k] for x in paths[:3])) for k, name in enumerate(measured)},
         risks={
-            cause: Curve(landmark + ahead, *(x[0, :, k] for x in risks[:3]))
-            for k, cause in enumerate(predictor.forecaster.causes)
+            cause: Curve(landmark + ahead, *(x[0, :, k] for x in risks[:3])) for k, cause in enumerate(predictor.causes)
         },
         note=risks.note[0, -1],
     )

@@ -12,9 +12,11 @@ from lagmark.cohort import Cohort, time_tolerance
 from lagmark.errors import LagmarkError
 from lagmark.numerics.distributions import Z_95
 from lagmark.prediction.batches import in_batches, known_by
+from lagmark.prediction.ranges import outside_ranges
 from lagmark.prediction.request import Times, read_landmarks, read_within, require_few_rows
 from lagmark.prediction.setting import Setting
 from lagmark.records.forecast import Forecaster, Paths, Risks, Windows
+from lagmark.records.result import Result
 
 _FURTHEST = 1_000  # times the fitted follow-up: beyond it a horizon is a mistake of units
 
@@ -30,8 +32,16 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
+    """`result` is the fit as reported. The forecaster's own may be a refit, with more causes or other knots."""
+
+    result: Result
     forecaster: Forecaster
     setting: Setting
+
+    @property
+    def causes(self) -> list[str]:
+        """Those whose risks are given."""
+        return list(self.forecaster.causes) if self.setting.cause is None else [self.setting.cause]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -49,7 +59,7 @@ class Predictor:
     def risk_table(self, cohort: Cohort, landmark: Times | None, within: Times | None) -> pd.DataFrame:
         cohort = self.setting.adopt(cohort)
         names = "horizon", "cause", "risk"
-        return self._table(cohort, landmark, within, self.risks, list(self.forecaster.causes), names)
+        return self._table(cohort, landmark, within, self.risks, self.causes, names)
 
     def path_table(self, cohort: Cohort, landmark: Times | None, within: Times | None) -> pd.DataFrame:
         cohort = self.setting.adopt(cohort)
@@ -57,19 +67,23 @@ class Predictor:
 
     def risks(self, cohort: Cohort, landmark: Floats, within: Floats) -> Estimates:
         """The limits are symmetric in log(−log(1 − risk)), which keeps them between 0 and 1."""
-        causes = self.forecaster.causes
-        hazard, error, refused, flagged = self._gather(cohort, landmark, within, self.forecaster.risks, len(causes))
+        causes, fitted = self.causes, list(self.forecaster.causes)
+        hazard, error, refused, outside, flagged = self._gather(
+            cohort, landmark, within, self.forecaster.risks, len(fitted)
+        )
+        hazard, error = (part[..., [fitted.index(cause) for cause in causes]] for part in (hazard, error))
         overflowed = np.isnan(hazard).any(axis=2) & ~refused[:, None]
         flagged["the hazard is too extreme to compute: check the units of the results"] = overflowed
         for cause, unseen in zip(causes, np.moveaxis(hazard == 0, 2, 0), strict=True):
-            flagged[f"the fit saw no {cause} in this window, so its risk is 0 with no interval"] = unseen & (within > 0)
+            empty = unseen & (within > 0) & ~outside[:, None]  # An extreme value also makes a hazard 0.
+            flagged[f"the fit saw no {cause} in this window, so its risk is 0 with no interval"] = empty
         factor = np.exp(np.minimum(Z_95 * error / np.maximum(hazard, 1e-200), 400.0))
         risk, low, high = -np.expm1(-np.array([hazard, hazard / factor, hazard * factor]))
         return Estimates(risk, low, high, _joined_notes(flagged, risk.shape[:2]))
 
     def paths(self, cohort: Cohort, landmark: Floats, within: Floats) -> Estimates:
         width = len(self._markers(cohort))
-        value, sd, _, flagged = self._gather(cohort, landmark, within, self.forecaster.paths, width)
+        value, sd, _, _, flagged = self._gather(cohort, landmark, within, self.forecaster.paths, width)
         return Estimates(value, value - Z_95 * sd, value + Z_95 * sd, _joined_notes(flagged, value.shape[:2]))
 
     def _markers(self, cohort: Cohort) -> list[str]:
@@ -120,8 +134,9 @@ class Predictor:
         within: Floats,
         forecast: Callable[[Cohort, Windows], Risks | Paths],
         width: int,
-    ) -> tuple[Floats, Floats, Flags, dict[str, Flags]]:
-        """Values and spreads (subjects, horizons, width), who is refused and so has NaN, and where each note holds."""
+    ) -> tuple[Floats, Floats, Flags, Flags, dict[str, Flags]]:
+        """Values and spreads (subjects, horizons, width); who is refused and so has NaN; who is outside the fitted
+        ranges; and where each note holds."""
         horizon, tolerance = landmark[:, None] + within, self._tolerance(cohort)
         self._refuse_far(horizon)
         refusals = self._screen(cohort, landmark, tolerance)
@@ -137,11 +152,13 @@ class Predictor:
         refused = _any(refusals)
         value[refused] = spread[refused] = np.nan
         cautions = {sentence: flags & ~refused for sentence, flags in cautions.items()}
+        outside = outside_ranges(self.setting.ranges, known)
+        cautions |= outside
         cautions["follow-up had ended by the landmark"] = cohort.has_outcome & (cohort.exit <= landmark + tolerance)
         flagged = {sentence: flags[:, None] for sentence, flags in (refusals | cautions).items()}
         end = self.setting.last_time
         flagged[f"the horizon is past the model's follow-up, which ends at {end:g}"] = horizon > end + tolerance
-        return value, spread, refused, flagged
+        return value, spread, refused, _any(outside) | np.zeros_like(refused), flagged
 
     def _tolerance(self, cohort: Cohort) -> float:
         return max(cohort.tolerance, time_tolerance(np.array([self.setting.last_time])))

@@ -2,20 +2,24 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from lagmark.arrays import Floats
 from lagmark.cohort import Cohort
 from lagmark.cohort.fingerprints import content_hash
 from lagmark.cohort.times import unit_name
+from lagmark.disclosure import round_end
 from lagmark.errors import LagmarkError
+from lagmark.prediction.ranges import Ranges
 
 
 @dataclass(frozen=True)
 class Setting:
-    """`censored_causes` are the competing causes that the fit took for censoring. `roles` say which of the model's
-    columns must come from the subject table, and which from the assays."""
+    """`last_time` is a round end of follow-up. `cause` is the one to predict, if `cause=` chose it; in a file from
+    release 0.1 the others are `censored_causes` instead. `roles` say which of the model's columns must come from the
+    subject table, and which from the assays."""
 
     last_time: float
     time_unit: str | None = None
@@ -24,14 +28,25 @@ class Setting:
     censored_causes: Sequence[str] = ()
     outcome_key: str = ""
     roles: Mapping[str, str] = field(default_factory=dict)
+    ranges: Ranges = field(default_factory=dict)
+    cause: str | None = None
 
     @classmethod
-    def of(cls, cohort: Cohort | None, causes: Sequence[str], last_time: float, columns: Sequence[str]) -> "Setting":
+    def of(
+        cls, cohort: Cohort | None, cause: str | None, exits: Floats, placed: Sequence[str], ranges: Ranges
+    ) -> "Setting":
+        """`exits` has each fitted subject's end of follow-up, and `placed` the columns whose role must not change."""
+        setting = cls(round_end(exits), ranges=ranges, cause=cause)
         if cohort is None:
-            return cls(last_time)
-        censored = [cause for cause in cohort.causes if cause not in causes]
-        rules = cohort.time_unit, cohort.baseline_within, cohort.duplicates
-        return cls(last_time, *rules, censored, outcome_key(cohort), {name: cohort.role(name) for name in columns})
+            return setting
+        return replace(
+            setting,
+            time_unit=cohort.time_unit,
+            baseline_within=cohort.baseline_within,
+            duplicates=cohort.duplicates,
+            outcome_key=outcome_key(cohort),
+            roles={name: cohort.role(name) for name in placed},
+        )
 
     def adopt(self, cohort: Cohort) -> Cohort:
         """New subjects under the fit's unit of time and rules for samples, where they state none of their own."""

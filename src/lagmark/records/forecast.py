@@ -93,6 +93,10 @@ class Forecaster(Protocol):
         """The earliest landmark."""
 
     @property
+    def precision(self) -> float:
+        """The relative difference below which two of its risks differ only by rounding."""
+
+    @property
     def landmark(self) -> float | None:
         """The only landmark, for a model that was fitted at one."""
 
@@ -122,3 +126,10 @@ def delta_variance(gradient: Floats, vcov: Floats) -> Floats:
     """g′Vg for each gradient g on the last axis."""
     flat = gradient.reshape(int(np.prod(gradient.shape[:-1])), len(vcov))
     return np.maximum(np.einsum("ij,ij->i", flat @ vcov, flat), 0.0).reshape(gradient.shape[:-1])
+
+
+def leading_cause(codes: Ints, causes: Sequence[str], first: str, used: Ints | slice) -> tuple[Ints, tuple[str, ...]]:
+    """Causes numbered anew with this one first, and without those that never occur among the `used` codes."""
+    occurring = [causes[code - 1] for code in np.unique(codes[used]) if code]
+    kept = tuple(dict.fromkeys([first, *occurring]))
+    return np.array([0, *(kept.index(name) + 1 if name in kept else 0 for name in causes)])[codes], kept

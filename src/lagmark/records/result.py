@@ -1,6 +1,7 @@
 """What a fit found. A result holds no subject's data, apart from the first few ids of its exclusions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from lagmark.arrays import Floats
 from lagmark.cohort.exclusions import Exclusion
+from lagmark.disclosure import FEWEST
 from lagmark.numerics.distributions import Z_95, chi_square_p, two_sided_p
 
 
@@ -98,6 +100,15 @@ class Result:
         chosen = self.positions(*roles)
         names = [self.effects[index].name for index in chosen]
         return wald_table(names, self.estimate[chosen], np.sqrt(self.vcov.diagonal()[chosen]))
+
+
+def anonymous(exclusions: Sequence[Exclusion]) -> list[Exclusion]:
+    """Without ids, and with NaN for person-time that may be the follow-up of only a few."""
+    crowds = {each.reason for each in exclusions if each.what == "subjects" and each.count >= FEWEST}
+    return [
+        replace(each, ids=(), count=np.nan if each.what == "person-time" and each.reason not in crowds else each.count)
+        for each in exclusions
+    ]
 
 
 def wald_table(names: list[str], estimate: Floats, std_error: Floats) -> pd.DataFrame:

@@ -23,8 +23,10 @@ def _from_format_1(content: Content) -> Content:
     if result["estimator"] == "joint":
         model = _joint_from_format_1(model, result["markers"])
     else:
-        model = model | {"learnt": _quoted_keys(model["learnt"])}
-    return content | {"result": result, "model": model}
+        model = model | {"learnt": _quoted_keys(model["learnt"]), "typical": {"covariates": {}, "markers": {}}}
+        model["periods"] = {key: [] for key in (*model["baseline"], "start", "slope")}
+    setting = content["setting"] | {"ranges": {}, "cause": None}
+    return {"result": result, "refit": None, "setting": setting, "model": model}
 
 
 def _result_from_format_1(result: Content) -> Content:

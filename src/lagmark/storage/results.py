@@ -1,4 +1,4 @@
-"""A result as plain values, without the ids of those who were left out."""
+"""A result as plain values, without the ids or the follow-up of the few who were left out."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from lagmark.cohort import Exclusion
-from lagmark.records.result import ChiSquare, Effect, Parameter, Result
+from lagmark.records.result import ChiSquare, Effect, Parameter, Result, anonymous
 
 _RECORDS = {"effects": Effect, "parameters": Parameter, "tests": ChiSquare, "left_out": Exclusion}
 
 
 def stored_result(result: Result) -> dict[str, Any]:
     stored = asdict(replace(result, left_out=()))
-    stored["left_out"] = [{"what": each.what, "count": each.count, "reason": each.reason} for each in result.left_out]
+    left_out = anonymous(result.left_out)
+    stored["left_out"] = [{"what": each.what, "count": each.count, "reason": each.reason} for each in left_out]
     return stored
 
 

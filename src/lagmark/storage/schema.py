@@ -44,18 +44,17 @@ _SETTING = {
     "censored_causes": [str],
     "outcome_key": str,
     "roles": dict,
+    "ranges": dict,
+    "cause": (str, _NONE),
 }
+_JUMPS = {"time": _NUMBERS, "group": [int], "log_jump": _NUMBERS, "relative_variance": _NUMBERS, "mean": _MATRIX}
 _COX = {
     "learnt": _CONSTANTS,
     "causes": [str],
     "strata": [str],
-    "baseline": {
-        "time": _NUMBERS,
-        "group": [int],
-        "log_jump": _NUMBERS,
-        "relative_variance": _NUMBERS,
-        "mean": _MATRIX,
-    },
+    "baseline": _JUMPS,
+    "periods": _JUMPS | {"start": _NUMBERS, "slope": _NUMBERS},
+    "typical": {"covariates": dict, "markers": dict},
 }
 _MARKER = {
     "formula": str,
@@ -103,7 +102,8 @@ _MODELS = {"cox": _COX, "joint": _JOINT}
 def check_content(content: dict[str, Any]) -> None:
     """Raises a ValueError that names the first part that departs from the schema."""
     model = _MODELS[content["result"]["estimator"]]
-    if (fault := _first_fault(content, {"result": _RESULT, "setting": _SETTING, "model": model})) is not None:
+    schema = {"result": _RESULT, "refit": (_RESULT, _NONE), "setting": _SETTING, "model": model}
+    if (fault := _first_fault(content, schema)) is not None:
         raise ValueError(f"content{fault} does not follow the schema")
 
 

@@ -20,6 +20,7 @@ from lagmark.formula.syntax import label
 from lagmark.models.cox.clusters import choose_clusters, cluster_notes
 from lagmark.models.cox.describe import conventions, fit_notes
 from lagmark.models.cox.design import Design, Options
+from lagmark.models.cox.landmark_reading import LANDMARK
 from lagmark.models.cox.model import Baseline, CoxModel
 from lagmark.models.cox.partial import residuals
 from lagmark.models.cox.partial.blocks import Block, mapped
@@ -28,6 +29,7 @@ from lagmark.models.cox.partial.likelihood import RiskSets, risk_sets
 from lagmark.models.cox.readings import Points
 from lagmark.models.cox.source import Source
 from lagmark.numerics.blas import one_blas_thread
+from lagmark.records.forecast import leading_cause
 from lagmark.records.protocols import SubjectTerms
 from lagmark.records.result import ChiSquare, Effect, Result
 
@@ -80,6 +82,23 @@ class FittedCox:
         return type(self)(
             self.formula, self.source, self.options, self._reported, self.learnt, self._alongside, follow_up
         )
+
+    def refit_afresh(self) -> Self:
+        """The same model with its constants learnt again, and beside it every cause that `cause=` left out."""
+        source, init = self._with_competing_causes(), None
+        if self.options.max_iter == 0:  # The coefficients are the user's, and other causes get none.
+            init = np.pad(self._reported, (0, len(self._reported) * (len(source.causes) - len(self.source.causes))))
+        kept = {key: value for key, value in self.learnt.items() if key == LANDMARK}
+        return type(self)(self.formula, source, self.options, init, kept, *self._arguments[-2:])
+
+    def _with_competing_causes(self) -> Source:
+        """This fit's cause first. One with no event in the follow-up that was used has no hazard."""
+        whole, rows = self.source.all_causes, self.design.rows
+        if whole is None:
+            return self.source
+        ended = rows.subject[rows.stop >= whole.spans.stop[rows.subject] - whole.tolerance]
+        codes, causes = leading_cause(whole.spans.cause, whole.causes, self.source.causes[0], ended)
+        return replace(whole, spans=replace(whole.spans, cause=codes), causes=causes)
 
     @property
     def _reported(self) -> Floats:
@@ -134,7 +153,7 @@ class FittedCox:
 
     @cached_property
     def model(self) -> CoxModel:
-        """All that prediction needs, and none of the data."""
+        """The model with its exact baseline hazard, which is not fit to be shared."""
         baseline = Baseline.of(self.risk_sets(), self.design.times, self.estimate.beta)
         return CoxModel(self.result, self.learnt, self.source.causes, tuple(self.design.strata), baseline)
 

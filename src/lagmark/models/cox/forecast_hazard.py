@@ -1,13 +1,15 @@
 """A Cox model's hazards on pieces of time in which a subject's terms are constant, and the risks they add up to."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lagmark.arrays import Floats, Ints
+from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.intervals import Intervals
 from lagmark.models.cox.model import Baseline, CoxModel, DesignRows
+from lagmark.models.cox.pooling import Periods
 from lagmark.records.forecast import Remarks, Risks, Windows, delta_variance
 
 _MOST_LOG_HAZARD = 100.0  # The risk is 1 long before this, and squares of the hazard stay finite.
@@ -22,14 +24,16 @@ class Hazards(NamedTuple):
     gradient: Floats
 
 
-def piece_hazards(model: CoxModel, pieces: Intervals, rows: DesignRows, tolerance: float) -> Hazards:
-    baseline, beta, by_cause = model.baseline, model.result.estimate, []
-    times, rank = np.unique(baseline.time, return_inverse=True)
-    keys = baseline.group * (len(times) + 1) + rank
-    ranks = np.searchsorted(times, np.array([pieces.start, pieces.stop]) + tolerance, side="right")
+def piece_hazards(model: CoxModel, periods: Periods, pieces: Intervals, rows: DesignRows, tolerance: float) -> Hazards:
+    beta, by_cause, ends = model.result.estimate, [], np.array([pieces.start, pieces.stop])
     for cause in range(len(model.causes)):
-        first, last = np.searchsorted(keys, (cause * len(model.strata) + rows.stratum) * (len(times) + 1) + ranks)
-        jump, x = pooled(baseline, first, last - first), rows.x * model.of_cause(cause)
+        group, parts = cause * len(model.strata) + rows.stratum, []
+        if len(model.baseline.time):
+            first, last = _count_passed(model.baseline, group, ends + tolerance)
+            parts.append(pooled(model.baseline, first, last - first))
+        if len(periods.time):
+            parts += _within_periods(periods, group, ends)
+        jump, x = reduce(_Jumps.plus, parts), rows.x * model.of_cause(cause)
         hazard = np.exp(np.minimum(x @ beta + rows.offset + jump.log_jump, _MOST_LOG_HAZARD))
         by_cause.append((hazard, hazard**2 * jump.relative_variance, hazard[:, None] * (x - jump.mean)))
     return Hazards(*(np.stack(parts, axis=1) for parts in zip(*by_cause, strict=True)))
@@ -48,6 +52,29 @@ class _Jumps(NamedTuple):
         own, others = np.exp(self.log_jump - total), np.exp(other.log_jump - total)
         variance = own**2 * self.relative_variance + others**2 * other.relative_variance
         return _Jumps(total, variance, own[:, None] * self.mean + others[:, None] * other.mean)
+
+
+def _count_passed(baseline: Baseline, group: Ints, time: Floats) -> Ints:
+    """The place of the first jump after each time in its group or, if there is none, in a later group."""
+    times, rank = np.unique(baseline.time, return_inverse=True)
+    wanted = group * (len(times) + 1) + np.searchsorted(times, time, side="right")
+    return np.searchsorted(baseline.group * (len(times) + 1) + rank, wanted)
+
+
+def _within_periods(periods: Periods, group: Ints, ends: Floats) -> list[_Jumps]:
+    """The part of the period in which each piece starts, the whole periods after it, and the part of the last."""
+    first, last = _count_passed(periods, group, ends)
+
+    def part(place: Ints, counted: Flags | bool = True) -> _Jumps:
+        exists, place = place < len(periods.time), np.minimum(place, len(periods.time) - 1)
+        share = periods.shares(place, ends)
+        counted = counted & exists & (periods.group[place] == group) & (share > 0)
+        share = np.where(counted, share, 1.0)
+        log_jump = np.where(counted, periods.log_jump[place] + np.log(share), _NO_JUMP)
+        return _Jumps(log_jump, periods.relative_variance[place] / share, periods.mean.take(place, axis=0))
+
+    whole = pooled(periods, first + 1, np.maximum(last - first - 1, 0))
+    return [part(first), whole, part(last, last > first)]
 
 
 def pooled(baseline: Baseline, first: Ints, count: Ints) -> _Jumps:

@@ -6,6 +6,7 @@ import numpy as np
 
 from lagmark.cohort import Cohort, Exclusion, first_ids
 from lagmark.cohort.intervals import Intervals
+from lagmark.disclosure import round_end
 from lagmark.errors import UnfitError
 from lagmark.formula.hazard import HazardFormula
 from lagmark.models.cox.design import Options
@@ -29,7 +30,7 @@ class FittedLandmark(FittedCox):
         result = super()._result()
         stated = {
             "Landmark": f"Only subjects at risk just after the landmark, {self.learnt[LANDMARK]:g}, are used, and they "
-            f"are followed until {self.source.spans.stop.max():g} at most.",
+            f"are followed until {round_end(self.source.spans.stop):g} at most.",
             "Updates": "Each marker term keeps the value that it had at the landmark, from the results known by then.",
         }
         return replace(result, conventions=result.conventions | stated)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from lagmark.cohort import Cohort, duration
 from lagmark.cohort.times import unit_name
 from lagmark.errors import LagmarkError, first_few
 from lagmark.formula.evaluate import Learnt
-from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
+from lagmark.formula.hazard import Factor, HazardFormula, Vocabulary, hazard_formula
+from lagmark.formula.links import Link
 from lagmark.formula.scopes import subject_scope
 from lagmark.models.cox.landmark_reading import just_after
 from lagmark.models.cox.markers import Markers
@@ -50,8 +51,18 @@ class Baseline:
             parts.append((log_jump, variance, ranges.over_ties(share[:, None] * sets.mean) + centre))
         return cls(times.time, times.stratum, *map(np.concatenate, zip(*parts, strict=True)))
 
+    def state(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name).tolist() for each in fields(self)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], n_effects: int) -> Self:
+        parts = {name: np.array(values, np.int64 if name == "group" else float) for name, values in state.items()}
+        if {len(part) for part in parts.values()} != {len(parts["time"])}:
+            raise ValueError("the baseline's parts differ in length")
+        return cls(**parts | {"mean": parts["mean"].reshape(len(parts["time"]), n_effects)})
+
     def take(self, places: Ints | slice) -> "Baseline":
-        return Baseline(*(getattr(self, each.name)[places] for each in fields(self)))
+        return Baseline(*(getattr(self, each.name)[places] for each in fields(Baseline)))
 
     def cumulate(
         self, beta: Floats, vcov: Floats, x: Floats, offset: Floats | float = 0.0, runs: Ints | None = None
@@ -86,12 +97,12 @@ class CoxModel:
 
     def state(self) -> dict[str, Any]:
         """Everything but the result, as lists and numbers."""
-        baseline = {each.name: getattr(self.baseline, each.name).tolist() for each in fields(Baseline)}
+        baseline = self.baseline.state()
         return {"learnt": self.learnt, "causes": list(self.causes), "strata": list(self.strata), "baseline": baseline}
 
     @classmethod
     def restore(cls, result: Result, state: dict[str, Any]) -> "CoxModel":
-        baseline = Baseline(**{name: np.array(values) for name, values in state["baseline"].items()})
+        baseline = Baseline.restore(state["baseline"], len(result.effects))
         return cls(result, state["learnt"], tuple(state["causes"]), tuple(state["strata"]), baseline)
 
     def jumps(self, stratum: int = 0, cause: int = 0) -> Baseline:
@@ -146,3 +157,14 @@ class CoxModel:
         if unseen := [name for name in labels if name not in place]:
             raise LagmarkError(f"The fit has no baseline hazard for {first_few(unseen)}: it never saw that stratum.")
         return np.array([*(place[name] for name in labels), -1])[codes]
+
+
+class HeldModel(CoxModel):
+    """A value that is in force at the landmark does not expire after it."""
+
+    def formula_for(self, cohort: Cohort) -> HazardFormula:
+        def lasting(factor: Factor) -> Factor:
+            return replace(factor, expires=None) if isinstance(factor, Link) else factor
+
+        formula = super().formula_for(cohort)
+        return replace(formula, terms=tuple(tuple(map(lasting, term)) for term in formula.terms))
