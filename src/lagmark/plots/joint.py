@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import special
 
+from lagmark.disclosure import FEWEST
 from lagmark.plots.curves import draw_points
 from lagmark.plots.style import BLUE, GREY, INK, ORANGE, PALETTE, panels, plain, time_label
 
 _MOST_MARKERS = 4
 _MOST_GROUPS = 12
 _BINS = 12
-_LEAST_IN_BIN = 10  # so that no mark stands for one person
 
 
 def trajectories(
@@ -53,15 +53,15 @@ def residuals(
             (quantiles, "Normal quantile"),
         ):
             axis.set(title=plain(name), xlabel=xlabel, ylabel="Residual / σ" + ", mean ± SD" * (axis is not quantiles))
-    _cox_snell(axes[-1], cox_snell.to_numpy(), event)
+    _cox_snell(axes[-1], cox_snell.to_numpy(), event, points)
     return figure
 
 
 def _binned(axis: Any, x: pd.Series, y: pd.Series, points: bool) -> None:
     if points:
         draw_points(axis, x, y)
-    bins = np.searchsorted(np.unique(x.quantile(np.linspace(0, 1, min(_BINS, len(x) // _LEAST_IN_BIN) + 1)[1:-1])), x)
-    enough = y.groupby(bins).size() >= _LEAST_IN_BIN
+    bins = np.searchsorted(np.unique(x.quantile(np.linspace(0, 1, min(_BINS, len(x) // FEWEST) + 1)[1:-1])), x)
+    enough = y.groupby(bins).size() >= FEWEST
     centre, mean, spread = (
         each[enough] for each in (x.groupby(bins).mean(), y.groupby(bins).mean(), y.groupby(bins).std())
     )
@@ -70,18 +70,31 @@ def _binned(axis: Any, x: pd.Series, y: pd.Series, points: bool) -> None:
 
 
 def _normal_quantiles(axis: Any, values: pd.Series, points: bool) -> None:
-    tail = special.ndtri(min(0.4, (0.5 if points else _LEAST_IN_BIN) / len(values)))
-    normal = np.linspace(tail, -tail, 61)
-    axis.plot(normal, values.quantile(special.ndtr(normal)), color=BLUE)
+    normal = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
+    # Bins are even in the normal quantile, and those in the tails are joined until each holds enough.
+    cuts = np.searchsorted(normal, np.linspace(normal[0], normal[-1], 61)[1:-1])
+    axis.plot(*_bin_means([normal, np.sort(values)], cuts, 1 if points else FEWEST), color=BLUE)
     quartiles = values.quantile([0.25, 0.75]).to_numpy()
     axis.axline((0, quartiles.mean()), slope=np.ptp(quartiles) / 1.349, color=INK, linewidth=0.8)
 
 
-def _cox_snell(axis: Any, residual: np.ndarray, event: np.ndarray) -> None:
+def _bin_means(columns: Sequence[np.ndarray], cuts: np.ndarray, least: int) -> list[np.ndarray]:
+    """Each column's means between those of the cuts that leave at least so many rows in every bin."""
+    size, edges = len(columns[0]), [0]
+    for cut in cuts:
+        edges += [cut] * int(edges[-1] + least <= cut <= size - least)
+    return [
+        np.add.reduceat(each, edges) / np.diff(edges, append=size) if size >= least else each[:0] for each in columns
+    ]
+
+
+def _cox_snell(axis: Any, residual: np.ndarray, event: np.ndarray, points: bool) -> None:
     order = np.argsort(residual)
-    hazard = np.cumsum(event[order] / np.arange(len(order), 0, -1))
-    grid = np.linspace(0, residual[order][-min(_LEAST_IN_BIN, len(order))], 60)
-    axis.plot(grid, np.interp(grid, residual[order], hazard), color=BLUE)
+    hazard, ended = np.cumsum(event[order] / np.arange(len(order), 0, -1)), event[order]
+    ended[-FEWEST:] = False  # The estimate is wild where so few are left.
+    at_events = [residual[order][ended], hazard[ended]]
+    cuts = np.searchsorted(at_events[0], np.linspace(0, at_events[0].max(initial=0), 60))
+    axis.plot(*(np.append(0, each) for each in _bin_means(at_events, cuts, 1 if points else FEWEST)), color=BLUE)
     axis.axline((0, 0), slope=1, color=INK, linewidth=0.8)
     axis.set(title="Events", xlabel="Cox-Snell residual", ylabel="Its cumulative hazard")
 

@@ -1,9 +1,11 @@
 """The checks of a fitted model that a report shows. Single subjects are drawn only on request."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from lagmark.errors import LagmarkError, first_few
+from lagmark.report import pooled
 from lagmark.report.document import Section, Table
 from lagmark.report.finding import LEVEL
 from lagmark.report.numbers import number
@@ -33,12 +35,18 @@ def diagnostics(fit: Any, include_ids: bool) -> Chapter:
 
 def curves(fit: Any) -> list[Picture]:
     """The effects that are curves and not numbers."""
-    captions = {
-        "plot_weight_curve": "The weight of the marker at each delay, with a 95% band.",
-        "plot_coefficient_curve": "Coefficients that vary with time, with 95% bands.",
-    }
-    drawable = [name for name in captions if hasattr(fit, name)]
-    return [Picture(figure, captions[name]) for name in drawable for figure in if_possible(getattr(fit, name))]
+    if not hasattr(fit, "coefficient_curve"):
+        return []
+    return _pictures(
+        {
+            "The weight of the marker at each delay, with a 95% band.": fit.plot_weight_curve,
+            "Coefficients that vary with time, with 95% bands.": partial(pooled.coefficient_curves, fit),
+        }
+    )
+
+
+def _pictures(plots: dict[str, Callable[[], Any]]) -> list[Picture]:
+    return [Picture(figure, caption) for caption, plot in plots.items() for figure in if_possible(plot)]
 
 
 def _cox(fit: Any, include_ids: bool) -> Chapter:
@@ -50,7 +58,7 @@ def _cox(fit: Any, include_ids: bool) -> Chapter:
         if tests["p_value"].iloc[-1] < LEVEL:
             doubtful = first_few(terms.index[terms <= max(LEVEL, terms.min())])
             cautions.append(f"Hazards may not be proportional, above all for {doubtful}: see the diagnostics.")
-        if len(fit.result.effects) <= _MOST_PANELS:
+        if len(fit.result.effects) <= _MOST_PANELS and (include_ids or pooled.can_smooth_residuals(fit)):
             caption = "Each log hazard ratio over time, with a 95% band, against its constant estimate (dashed)."
             pictures += [Picture(each, caption) for each in if_possible(lambda: fit.plot_ph_test(points=include_ids))]
     too_many_pairs = fit.fitted.design.terms.smooth and fit.n_subjects > _MOST_PAIRED
@@ -66,9 +74,10 @@ def _cox(fit: Any, include_ids: bool) -> Chapter:
 
 
 def _joint(fit: Any, include_ids: bool) -> Chapter:
+    survival = fit.plot_survival if include_ids else partial(pooled.survival, fit)
     plots = {
-        "The model's survival against the Kaplan-Meier estimate. They should agree.": fit.plot_survival,
-        "The baseline hazard, with a 95% band.": fit.plot_baseline_hazard,
+        "The model's survival against the Kaplan-Meier estimate. They should agree.": survival,
+        "The baseline hazard, with a 95% band.": partial(pooled.baseline_hazard, fit),
         "Residuals: means should stay near 0, and curves near the diagonal.": lambda: fit.plot_residuals(
             points=include_ids
         ),
@@ -77,6 +86,4 @@ def _joint(fit: Any, include_ids: bool) -> Chapter:
         plots["Some subjects' samples and fitted trajectories."] = lambda: fit.plot_trajectories(
             list(fit.cohort.ids[:_SUBJECTS_DRAWN])
         )
-    return Chapter(
-        "Diagnostics", pictures=[Picture(each, text) for text, plot in plots.items() for each in if_possible(plot)]
-    )
+    return Chapter("Diagnostics", pictures=_pictures(plots))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lagmark.cohort.exclusions import Exclusion
-from lagmark.records.result import Result, wald_table
+from lagmark.records.result import Result, anonymous, wald_table
 from lagmark.report.document import Section, Summary, Table
 from lagmark.report.numbers import counted, number, p_value, ratio
 
@@ -97,7 +97,7 @@ def conventions(result: Result) -> dict[str, str]:
 
 
 def left_out(exclusions: Iterable[Exclusion], include_ids: bool) -> Section:
-    lines = [_exclusion(exclusion, include_ids) for exclusion in exclusions]
+    lines = list(map(_exclusion, exclusions if include_ids else anonymous(list(exclusions))))
     return Section("Left out", bullets=lines, paragraphs=() if lines else ["No subject, event or sample."])
 
 
@@ -105,10 +105,11 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _exclusion(exclusion: Exclusion, include_ids: bool) -> str:
+def _exclusion(exclusion: Exclusion) -> str:
     what = "of person-time" if exclusion.what == "person-time" else exclusion.what
-    named = f" (first ids: {', '.join(exclusion.ids)})" if include_ids and exclusion.ids else ""
-    return f"{counted(exclusion.count, what)}: {exclusion.reason}{named}"
+    amount = f"Some {exclusion.what}" if np.isnan(exclusion.count) else counted(exclusion.count, what)
+    named = f" (first ids: {', '.join(exclusion.ids)})" if exclusion.ids else ""
+    return f"{amount}: {exclusion.reason}{named}"
 
 
 def _ratio_cells(row: pd.Series) -> tuple[str, str]:
