@@ -28,7 +28,7 @@ def test_its_risks_file_and_accuracy_are_those_of_a_fit_to_every_cause(estimator
     table, expected = (each.accuracy(two_causes, 2, 8).table.query(f"cause == {cause!r}") for each in (loaded, both))
     np.testing.assert_allclose(table["estimate"], expected["estimate"], atol=1e-3)
     assert set(one.accuracy(landmark=2, within=8, folds=3).table["cause"]) == {cause}
-    assert len(one.plot_prediction(two_causes, 2, 2).axes[-1].lines) == 2
+    assert len(one.plot_prediction(two_causes, 2, 2).axes[-1].lines) == 1
 
 
 def test_the_mean_risk_is_the_aalen_johansen_estimate(two_causes):

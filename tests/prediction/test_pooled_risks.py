@@ -79,3 +79,9 @@ def test_a_spline_fit_keeps_r_s_knots(pbc):
     fit = lm.cox("ns(age, df=3)", pbc)
     fit.predict(pbc, 1, 1)
     np.testing.assert_allclose(fit.coefficients["estimate"], [1.1476611, 2.7798282, 2.0461975], rtol=1e-6)
+
+
+def test_the_order_of_a_table_s_rows_does_not_matter(pbc):
+    rows = pbc.start_stop(["bili"])
+    fits = [lm.cox("Surv(start, stop, event) ~ log(bili) + strata(trt)", each, id="id") for each in (rows, rows[::-1])]
+    np.testing.assert_allclose(*(fit.predict(pbc, 1, 12)["risk"] for fit in fits), rtol=1e-6)

@@ -70,3 +70,4 @@ def _pooled_histogram(axis: Any, distances: np.ndarray, gap: float, **style: Any
         cuts = crowd_edges(*np.unique(distances.round(9), return_counts=True), max(FEWEST, len(distances) // 24))
         edges = np.concatenate([[0.0], cuts, [max(round_end(distances), gap, 1e-9)]])
         axis.stairs(np.histogram(distances, edges)[0] / np.diff(edges), edges, fill=True, alpha=0.6, **style)
+        axis.set_yscale("log")  # The far distances are few, and matter most.

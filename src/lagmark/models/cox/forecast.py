@@ -27,7 +27,7 @@ from lagmark.records.result import Result
 
 _CELLS_AT_ONCE = 1 << 20
 _MOST_SHARINGS = 2_000  # Competing causes are shared out at no more event times; the error is of order 1 / this².
-_READINGS_A_PERIOD = 8
+_READINGS_A_PERIOD, _ENOUGH_READINGS = 8, 800
 _POOLED = (
     "The baseline hazard is pooled over periods of at least ten events. A stratum or cause with fewer takes its "
     "course in time from all the events."
@@ -120,9 +120,10 @@ class CoxForecaster:
 
     @cached_property
     def _reading_times(self) -> Floats:
-        """Every jump, and several times in every period."""
+        """Every jump, and times within the periods. Many short periods need fewer each."""
         edges = np.union1d(self.periods.start, self.periods.time)
-        return np.union1d(self.model.baseline.time, np.linspace(edges[:-1], edges[1:], _READINGS_A_PERIOD + 1))
+        count = int(np.clip(_ENOUGH_READINGS // max(len(edges), 1), 1, _READINGS_A_PERIOD))
+        return np.union1d(self.model.baseline.time, np.linspace(edges[:-1], edges[1:], count + 1))
 
     def batch_size(self, cohort: Cohort, windows: Windows) -> int:
         times = self._shared_cuts(self._terms(cohort, windows.landmark[:1]))

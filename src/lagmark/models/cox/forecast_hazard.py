@@ -63,7 +63,7 @@ def _count_passed(baseline: Baseline, group: Ints, time: Floats) -> Ints:
 
 def _within_periods(periods: Periods, group: Ints, ends: Floats) -> list[_Jumps]:
     """The part of the period in which each piece starts, the whole periods after it, and the part of the last."""
-    first, last = _count_passed(periods, group, ends)
+    first, last = _count_passed(periods, group, np.array([ends[0], np.nextafter(ends[1], -np.inf)]))
 
     def part(place: Ints, counted: Flags | bool = True) -> _Jumps:
         exists, place = place < len(periods.time), np.minimum(place, len(periods.time) - 1)
@@ -73,6 +73,8 @@ def _within_periods(periods: Periods, group: Ints, ends: Floats) -> list[_Jumps]
         log_jump = np.where(counted, periods.log_jump[place] + np.log(share), _NO_JUMP)
         return _Jumps(log_jump, periods.relative_variance[place] / share, periods.mean.take(place, axis=0))
 
+    if (last <= first).all():
+        return [part(first)]
     whole = pooled(periods, first + 1, np.maximum(last - first - 1, 0))
     return [part(first), whole, part(last, last > first)]
 

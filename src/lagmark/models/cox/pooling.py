@@ -81,9 +81,9 @@ class _FollowUp:
     def __init__(self, design: Design) -> None:
         first = np.flatnonzero(run_starts(design.person) | run_starts(design.stratum))
         order = np.argsort(design.stratum[first], kind="stable")
-        last = np.append(first[1:], len(design.person)) - 1
         self._group = design.stratum[first][order]
-        self._start, self._stop = design.rows.start[first][order], design.rows.stop[last][order]
+        self._start = np.minimum.reduceat(design.rows.start, first)[order]
+        self._stop = np.maximum.reduceat(design.rows.stop, first)[order]
         self.overall = round_range(self._start)[0], round_end(self._stop)
 
     def of_group(self, group: int) -> tuple[float, float]:
