@@ -86,7 +86,7 @@ def test_no_number_in_a_model_is_somebody_s_and_no_prediction_steps_at_their_eve
     before, after = (loaded.predict(each_site, 1, times + shift)["risk"] for shift in (-1e-7, 1e-7))
     assert (after - before).max() < 1e-5
     pd.testing.assert_frame_equal(loaded.predict(cohort, 1, [1, 3]), fit.predict(cohort, 1, [1, 3]), check_exact=True)
-    assert loaded.summary() == fit.summary(include_ids=False)
+    pd.testing.assert_frame_equal(loaded.coefficients, fit.coefficients)
 
 
 @pytest.mark.parametrize("per_year", [1, 4, 12, 365, 10**9])

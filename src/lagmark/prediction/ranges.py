@@ -14,12 +14,8 @@ Owned = tuple[Ints, pd.Series]  # a column, after the subject of each of its row
 
 
 def owned_columns(cohort: Cohort, names: Iterable[str]) -> dict[str, Owned]:
-    return {
-        name: (np.arange(cohort.n_subjects), cohort.subject_column(name))
-        if cohort.role(name) == "subject"
-        else (cohort.samples.subject, cohort.assay_column(name))
-        for name in names
-    }
+    owners = {"subject": np.arange(cohort.n_subjects), "assay": cohort.samples.subject}
+    return {name: (owners[cohort.role(name)], cohort.labels(name)) for name in names}
 
 
 def fitted_ranges(columns: Mapping[str, Owned]) -> Ranges:
