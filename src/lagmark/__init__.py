@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lagmark.errors import LagmarkError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `lagmark --help` does not wait for pandas and Numba.
 _HOMES = {

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -9,11 +10,13 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import lagmark as lm
 from lagmark.cli.app import program
+from lagmark.cohort.fingerprints import content_hash
 
 SCAN = "scan 'value(feature) + age' DATA --out hits --no-report"
 
@@ -171,6 +174,25 @@ def test_the_same_scan_resumes_and_another_is_refused(cli, study, monkeypatch):
     cli(f"{SCAN} --overwrite")
     assert Path("hits/scan.csv").read_bytes() != table
     cli(SCAN)
+
+
+def test_a_format_1_scan_resumes_with_the_option_that_its_refusal_names(cli, monkeypatch):
+    command = "scan 'value(feature) + age' DATA --model joint --out hits --no-report"
+    cli(command)
+    (folder,) = Path("hits/checkpoint").iterdir()
+    manifest = json.loads((folder / "scan.json").read_text())
+    old = {key: manifest[key] for key in ("model", "formula", "data", "features")}
+    shutil.rmtree("hits")
+    folder.mkdir(parents=True)
+    (folder / "scan.json").write_text(
+        json.dumps({"format version": "1", "lags": "[0.0]", "options": content_hash(["{}"]), **old})
+    )
+    assert "markers='feature ~ time + (time | id)'" in cli(command, code=2).err
+    cli(f"{command} --markers 'feature ~ time + (time | id)'")
+    assert list(Path("hits/checkpoint").iterdir()) == [folder]
+    np.testing.assert_allclose(lm.load("hits")["estimate"], pd.read_csv("hits/scan.csv")["estimate"])
+    cli(f"{command} --overwrite")
+    assert json.loads((folder / "scan.json").read_text())["format version"] == "2"
 
 
 def test_an_interruption_has_no_traceback(cli, monkeypatch):

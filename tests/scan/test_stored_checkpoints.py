@@ -7,7 +7,6 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from storage.fixtures import staggered_pbcseq
@@ -64,8 +63,12 @@ def test_an_unfinished_format_1_scan_is_finished_under_its_straight_lines(option
     part.write_text(json.dumps(stored))
     before = contents(folder)
     assert lm.load(folder)["feature"].tolist() == ["bili", "bili"]
-    np.testing.assert_allclose(scan("joint", checkpoint=folder, **options).table[NUMBERS], whole[NUMBERS], rtol=2e-3)
-    np.testing.assert_allclose(lm.load(folder)[NUMBERS], whole[NUMBERS], rtol=2e-3)
+    hits = scan("joint", checkpoint=folder, **options)
+    pd.testing.assert_frame_equal(hits.table[NUMBERS][:2], whole[NUMBERS][:2], check_exact=True)
+    pd.testing.assert_frame_equal(hits.table[NUMBERS][2:], scan("joint", **options).table[NUMBERS][2:])
+    pd.testing.assert_frame_equal(lm.load(folder), hits.table)
+    assert ((hits.table["estimate"] - whole["estimate"]).abs() < 0.03 * whole["std_error"]).all()
+    assert "keep their numbers" in " ".join(hits.notes)
     assert before.items() <= contents(folder).items()
 
 

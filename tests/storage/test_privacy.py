@@ -121,11 +121,26 @@ def test_a_model_of_too_few_events_predicts_but_is_not_saved(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_joint_model_s_ranges_and_hazard_knots_are_nobody_s(tmp_path):
+@pytest.mark.parametrize("delayed", [False, True])
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("ns(age, 2)", {}),
+        ("strata(site)", {"baseline_hazard": "piecewise"}),
+        ("strata(site)", {"baseline_hazard": "weibull"}),
+        ("value(f0000):ns(time, 2)", {"knots": [3, 6]}),
+        ("age", {"markers": "f0000 ~ ns(time, 3) + ns(age, 2) + (time | id)"}),
+    ],
+)
+def test_a_joint_model_holds_nobody_s_time_or_value(terms, options, delayed, tmp_path):
     subjects, assays = study()
-    path = lm.joint("value(f0000) + ns(age, 2)", lm.Cohort(subjects, assays)).save(tmp_path / "model")
-    assert not found_among([*subjects["age"], *assays["f0000"]], numbers_in(path.read_text())).any()
-    assert not found_among(subjects["exit"], numbers_in(str(json.loads(path.read_text())["content"]["setting"]))).any()
+    subjects["entry"] = delayed * (0.5 + np.random.default_rng(1).random(len(subjects)))
+    subjects["exit"] += subjects["entry"]
+    later = assays["time"] * np.random.default_rng(2).uniform(0.99, 1, len(assays))
+    assays = assays.assign(time=later + subjects["entry"].to_numpy()[assays["id"]])
+    fit = lm.joint(f"value(f0000) + {terms}", lm.Cohort(subjects, assays, entry="entry"), **options)
+    secrets = [*subjects["age"], *subjects["entry"], *subjects["exit"], *assays["f0000"], *assays["time"]]
+    assert not found_among(secrets, numbers_in(fit.save(tmp_path / "model").read_text()), rtol=1e-10).any()
 
 
 @pytest.mark.parametrize("estimator", [lm.cox, lm.joint, lambda *given: lm.landmark_cox(*given, landmark=1)])

@@ -31,7 +31,8 @@ AnyFitted = TypeVar("AnyFitted", bound=Fitted)
 
 def fit_for_prediction(fitted: AnyFitted, cause: str | None, refit: Callable[[], AnyFitted]) -> AnyFitted:
     """The fit itself or, if need be, a refit: an incidence needs every cause, and a file must hold nobody's value."""
-    if cause is None and not learns_knots(fitted.result.formula):
+    result = fitted.result
+    if cause is None and not any(map(learns_knots, [result.formula, *result.markers * (result.estimator == "joint")])):
         return fitted
     try:
         with blurred_knots():

@@ -43,4 +43,4 @@ def _with_every_cause(fitted: FittedJoint, cause: str | None) -> FittedJoint:
     if cause is not None:
         codes, causes = leading_cause(cohort.cause, cohort.causes, cause, cohort.ids.get_indexer(fitted.cohort.ids))
         cohort = cohort.with_outcome(cause=codes, causes=causes)
-    return FittedJoint.fit(fitted.formula, cohort, replace(options, cause=None), fitted.problem.threads)
+    return FittedJoint.fit(fitted.formula, cohort, replace(options, cause=None), fitted.problem.threads, screens=False)

@@ -78,7 +78,17 @@ def scan(
         store = Checkpoint(checkpoint, identity, partial(check_format_1, identity, options, cohort))
     job = Job(scanner, notes_skew=reads_untransformed(parsed))
     fits = run_scan(job, cohort, names, n_jobs=n_jobs, client=executor, checkpoint=store, progress=progress)
-    return Scan(model, parsed.text, tuple(formulas), cohort, fits, ADJUSTMENTS[adjust], scanner, _load(_FITS[model]))
+    return Scan(
+        model,
+        parsed.text,
+        tuple(formulas),
+        cohort,
+        fits,
+        ADJUSTMENTS[adjust],
+        scanner,
+        _load(_FITS[model]),
+        store.notes if store else (),
+    )
 
 
 def _load(path: str) -> Any:

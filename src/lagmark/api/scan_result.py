@@ -51,7 +51,9 @@ class Scan(ShowsSummary):
         adjustment: Adjustment,
         scanner: Scanner,
         as_public_fit: Callable[[Fitted], Any],
+        notes: tuple[str, ...] = (),
     ) -> None:
+        self._notes = notes
         self.model, self.formula, self.lags, self.cohort = model, formula, lags, cohort
         self.time_unit, self.causes = cohort.time_unit, tuple(scanner.causes)
         self.table = annotated(scan_table(fits, lags, self.causes, adjustment), cohort.feature_annotations)
@@ -99,7 +101,7 @@ class Scan(ShowsSummary):
         counts = [
             f"In {rows.nunique():,} of {total:,} features {_WARNINGS[flag]}" for rows, flag in flagged if len(rows)
         ]
-        return (*counts, *self.cohort.notes, *audit_notes(self.cohort, (), has_panel=True))
+        return (*counts, *self._notes, *self.cohort.notes, *audit_notes(self.cohort, (), has_panel=True))
 
     def ranked(self, n: int | None = None) -> pd.DataFrame:
         """The `n` rows of `by_feature` with the smallest p-values; by default all that have one."""

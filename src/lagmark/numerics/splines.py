@@ -9,26 +9,10 @@ import scipy  # Its submodules load on first use, and most Cox fits need no spli
 from lagmark.arrays import Floats
 from lagmark.numerics.compiling import kernel
 
-_POOLED = 10
-_DIGITS = 5  # Of the knots' span: enough that no estimate depends on the unit of time.
-
 
 def quantile_knots(values: Floats, interior: int) -> Floats:
     """Boundary knots at the range and up to `interior` more at quantiles; tied quantiles count once."""
     return np.unique(np.quantile(values, np.linspace(0, 1, interior + 2)))
-
-
-def pooled_knots(ordered: Floats, df: int) -> Floats:
-    """Up to df + 1 knots near the quantiles of sorted values. Each is a rounded mean of ten or more, so is nobody's.
-
-    A pile at the least value, such as everyone's first visit, takes no more than one piece.
-    """
-    count, pile = len(ordered), np.searchsorted(ordered, ordered[0], side="right")
-    width = min(max(_POOLED, count // 100), count)
-    places = np.linspace(0, count, df + 1) if pile * df < count else np.append(0, np.linspace(pile, count, df))
-    means = np.array([ordered[first : first + width].mean() for first in np.minimum(places, count - width).astype(int)])
-    span = means[-1] - means[0]
-    return np.unique(means.round(_DIGITS - math.ceil(math.log10(span)))) + 0.0 if span > 0 else means[:1]
 
 
 def bspline_basis(x: Floats, knots: Floats, degree: int = 3) -> Floats:

@@ -66,8 +66,12 @@ def _view(predictor: Predictor, subject: Cohort, landmark: float, length: float)
     at, ahead = np.array([landmark]), np.linspace(0.0, length, _POINTS)
     known = subject.keep_samples(subject.samples.available <= landmark + subject.tolerance)
     steps = np.add.outer(known.samples.available, [-1e-6 * (landmark + length), 0.0]).ravel()
-    back = np.concatenate([np.linspace(predictor.forecaster.origin, landmark, _POINTS), steps]) - landmark
-    offsets = np.union1d(np.clip(back, predictor.forecaster.origin - landmark, 0.0), ahead)
+    first = known.samples.time[0] if len(known.samples) else landmark
+    # On the age scale a trajectory begins with the subject, and not with the youngest of the cohort.
+    origin, entry = predictor.forecaster.origin, subject.entry[0]
+    begins = max(origin, min(first, entry or first, landmark)) if origin or entry else origin
+    back = np.concatenate([np.linspace(begins, landmark, _POINTS), steps]) - landmark
+    offsets = np.union1d(np.clip(back, begins - landmark, 0.0), ahead)
     risks, paths = predictor.risks(subject, at, ahead), predictor.paths(subject, at, offsets)
     measured = dict(list(predictor.forecaster.measured(known).items())[:_MOST_MARKERS])
     return View(

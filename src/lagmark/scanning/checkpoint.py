@@ -26,6 +26,10 @@ START_AGAIN = "Give checkpoint= another folder, or delete this one to start agai
 
 # A file of fits names its columns. One that does not has these.
 _COLUMNS = ("status", "note", "estimate", "std_error", "sd", "chisq", "df", "n_samples", "n_subjects", "n_events")
+_OLDER_ROWS = (
+    "Rows that the checkpoint held in format 1 keep their numbers. Their sd is that of all subjects, and not of those "
+    "at risk, so compare features per unit or by p-value."
+)
 
 Manifest = dict[str, Any]
 
@@ -64,6 +68,12 @@ class Checkpoint:
             check_format_1(self._folder, self._manifest)
         elif differences := [what for what, value in identity.items() if self._manifest.get(what) != value]:
             raise OtherScanError.differing_in(self._folder, differences)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the resumed table should know."""
+        older = self._manifest["format version"] == "1" and self._manifest["model"] == "joint"
+        return (_OLDER_ROWS,) * older
 
     def finished(self) -> Fits:
         """The fits of earlier runs."""

@@ -60,7 +60,7 @@ def _joint_from_format_1(model: Content, formulas: list[str]) -> Content:
         "markers": markers,
         **{key: model["options"][key] for key in ("baseline_hazard", "covariance")},
         **dict.fromkeys(("start", "entry", "origin"), study["origin"]),
-        "last_event": study["last event"],
+        "typical_time": study["last event"],
         "causes": study["causes"],
         "constants": _quoted_keys(study["terms"]),
         "waits": [0.0] * len(study["causes"]),

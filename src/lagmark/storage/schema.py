@@ -83,7 +83,7 @@ _JOINT = {
     "start": _NUMBER,
     "entry": (_NUMBER, _NONE),
     "origin": (_NUMBER, _NONE),
-    "last_event": _NUMBER,
+    "typical_time": _NUMBER,
     "last_time": _NUMBER,
     "causes": [str],
     "constants": _CONSTANTS,

@@ -7,6 +7,7 @@ import numpy as np
 
 from lagmark.arrays import Floats
 from lagmark.cohort import Cohort, duration
+from lagmark.disclosure import round_end
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary, hazard_formula
 from lagmark.models.joint.likelihood.layout import Layout
@@ -17,7 +18,7 @@ from lagmark.models.joint.specification.options import JointOptions
 from lagmark.models.joint.specification.study import Study
 
 # The keys of the stored state that are the study's constants, the design's, and a marker's.
-_STUDY = ("start", "entry", "origin", "last_event", "causes", "constants")
+_STUDY = ("start", "entry", "origin", "typical_time", "causes", "constants")
 _DESIGN = ("baselines", "waits", "centres", "scales")
 _MARKER = ("response_constants", "constants", "aliased", "fixed_transform", "random_transform")
 
@@ -49,7 +50,7 @@ class JointModel:
             design.formula.text,
             JointOptions(markers, study.options.baseline_hazard, covariance=study.options.covariance),
             study.cohort.time_unit,
-            study.end,
+            round_end(study.cohort.exit),
             study.learnt,
             design.learnt,
             [[marker.centre, marker.scale] for marker in side.markers],

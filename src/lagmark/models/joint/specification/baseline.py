@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from lagmark.arrays import Flags, Floats
+from lagmark.disclosure import FEWEST, blurred_quantiles
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.models.joint.specification.options import JointOptions
 from lagmark.numerics.splines import bspline_basis
 
 _MOST_KNOTS = 5
-_TAIL_EVENTS = 3
+_LEAST_FOR_A_TAIL = 13  # distinct event times
 _EVENTS_PER_KNOT = {"spline": 25, "piecewise": 10}
 
 
@@ -66,24 +67,32 @@ class Baseline:
 
 
 def learn_baseline(
-    options: JointOptions, events: Floats, span: tuple[float, float], earliest: float, steps: Floats, tolerance: float
+    options: JointOptions,
+    events: Floats,
+    span: tuple[float, float],
+    followed: tuple[float, float],
+    steps: Floats,
+    tolerance: float,
 ) -> Baseline:
-    """Place the knots for these event times. `steps` are the times at which a zero-rule term turns on."""
-    kind, (start, end) = options.baseline_hazard, span
+    """Place the knots for these event times, none at one person's.
+
+    `span` lies just outside the times `followed`. `steps` are the times at which a zero-rule term turns on.
+    """
+    kind, (start, end), (first, last) = options.baseline_hazard, span, followed
     if not len(events):
         return Baseline("piecewise", [start, max(start, end)], edges=[], empty=[0])
     distinct = len(np.unique(events))
     if kind == "weibull":
-        return Baseline(kind, [start, end], zero=min(earliest, 0.0))
+        return Baseline(kind, [start, end], zero=min(first, 0.0))
     if options.knots is not None:
-        interior = np.array([knot for knot in options.knots if start + tolerance < knot < end - tolerance])
+        interior = np.array([knot for knot in options.knots if max(start, first) + tolerance < knot < last - tolerance])
     else:
-        if kind == "spline" and distinct > 4 * _TAIL_EVENTS:
+        if kind == "spline" and distinct >= _LEAST_FOR_A_TAIL:
             # A cubic left free over a tail with few events would plunge or spike there.
-            end = float(np.unique(events)[-_TAIL_EVENTS])
+            end = float(blurred_quantiles(np.unique(events)[-FEWEST:], np.array([0.5]))[0])
         # Heavily tied times cannot hold many knots: the hazard would spike at each.
         count = max(0, min(_MOST_KNOTS, len(events) // _EVENTS_PER_KNOT[kind], (distinct - 4) // 3))
-        interior = np.unique(np.quantile(events, np.linspace(0, 1, count + 2)[1:-1]))
+        interior = np.unique(blurred_quantiles(events, np.linspace(0, 1, count + 2)[1:-1]))
         interior = interior[(interior > start + tolerance) & (interior < min(end, events.max()) - tolerance)]
     knots = [start, *interior.tolist(), end]
     if kind == "piecewise":

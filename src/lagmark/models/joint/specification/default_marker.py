@@ -5,6 +5,7 @@ of the mean that the model lacks therefore looks like selection by the event, an
 the mean is as rich as the design allows. It is sized from who was sampled when, and never from the results.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
+from lagmark.disclosure import blurred_quantiles
 from lagmark.errors import UnfitError
 from lagmark.formula.evaluate import evaluate
 from lagmark.formula.hazard import HazardFormula
@@ -34,7 +36,7 @@ from lagmark.formula.terms import Product
 from lagmark.models.joint.specification.options import JointOptions
 from lagmark.models.joint.specification.population import washed_out
 from lagmark.models.joint.specification.trajectory import MAX_FIXED_EFFECTS, MAX_PARAMETERS
-from lagmark.numerics.splines import natural_basis, pooled_knots
+from lagmark.numerics.splines import natural_basis
 
 # Leverage is the variance of the fitted mean over that of one sample, averaged over follow-up. What the samples leave
 # open the hazard can use to fit itself, which inflates the test of association by about this share.
@@ -46,6 +48,7 @@ _RANDOM_DF = 4
 _SUBJECTS_A_COEFFICIENT = 10  # With fewer, maximum likelihood understates the variance between subjects.
 _MOST_PRODUCTS = 60
 _USUAL_VARIANCES = 200  # More than a covariance that is full by default has, even with a profile's spline
+_DIGITS = 5  # Of the knots' span: enough that no estimate depends on the unit of time.
 _BINS = 512
 _PROBES = 64
 
@@ -96,7 +99,7 @@ class DefaultMarker:
         time, counts = self._time[usable], np.bincount(self._subject[usable])
         binned, ordered, size = _binned(time), np.sort(time), 2
         for df in range(2, _RANDOM_DF + 1):
-            knots = pooled_knots(ordered, df)
+            knots = _knots(ordered, df)
             if np.count_nonzero(counts > df) < _SUBJECTS_A_COEFFICIENT or len(binned[0]) <= df + 1:
                 return
             if len(knots) > size and self._supports(binned, knots):
@@ -109,7 +112,7 @@ class DefaultMarker:
             return None
         binned, ordered = _binned(time), np.sort(time)
         most = next(df for least, df in _TIME_DF if len(time) >= least)
-        candidates = (pooled_knots(ordered, df) for df in range(most, 1, -1))
+        candidates = (_knots(ordered, df) for df in range(most, 1, -1))
         return next((knots for knots in candidates if len(knots) > 2 and self._supports(binned, knots)), None)
 
     def _supports(self, binned: tuple[Floats, Floats], knots: Floats) -> bool:
@@ -161,6 +164,17 @@ def _leverage(sampled: Floats, information: Floats, probed: Floats, weight: Floa
     return float(np.square(vectors.T @ probed) @ weight @ (1 / values))
 
 
+def _knots(ordered: Floats, df: int) -> Floats:
+    """Up to df + 1, near quantiles of sorted values. A pile at the least, as of first visits, takes one piece."""
+    pile = np.searchsorted(ordered, ordered[0], side="right")
+    if pile * df < len(ordered) or pile == len(ordered):
+        knots = blurred_quantiles(ordered, np.linspace(0, 1, df + 1))
+    else:
+        knots = np.append(ordered[0], blurred_quantiles(ordered[pile:], np.linspace(0, 1, df)))
+    span = knots[-1] - knots[0]
+    return np.unique(knots.round(_DIGITS - math.ceil(math.log10(span)))) + 0.0 if span > 0 else knots[:1]
+
+
 def _spline(x: Node, knots: Floats | None) -> Node:
     if knots is None or len(knots) < 3:
         return Call("I", (x,)) if x == ENTRY else x
@@ -172,7 +186,7 @@ def _entry_function(cohort: Cohort) -> Iterator[_Covariate]:
     entry = np.sort(cohort.entry)
     distinct = 1 + int(np.count_nonzero(np.diff(entry) > cohort.tolerance))
     if distinct > 1:
-        knots = pooled_knots(entry, min(distinct - 1, next(df for least, df in _ENTRY_DF if len(entry) >= least)))
+        knots = _knots(entry, min(distinct - 1, next(df for least, df in _ENTRY_DF if len(entry) >= least)))
         values = natural_basis(cohort.entry, knots) if len(knots) > 2 else cohort.entry[None]
         yield _Covariate(render(_spline(ENTRY, knots)), _standardised(values))
 

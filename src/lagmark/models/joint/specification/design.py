@@ -8,6 +8,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort.steps import NO_VALUE, Steps
+from lagmark.disclosure import FEWEST, blurred_range
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary, reads_assays
@@ -236,12 +237,18 @@ class Design:
         steps = study.origins[0] + np.array(lags)
         rows: list[list[Baseline]] = [[] for _ in study.strata]
         for cause in range(len(study.causes)):
-            start = max(study.start, study.span[0] + self.learnt["waits"][cause])
+            start = study.learnt["start"]
+            if study.learnt["origin"] is not None:
+                start = max(start, study.learnt["origin"] + self.learnt["waits"][cause])
             for stratum in range(len(study.strata)):
                 inside = study.stratum == stratum
                 events = cohort.exit[inside & (self.cause == cause + 1)]
-                span = start, float(cohort.exit[inside].max())
-                rows[stratum].append(learn_baseline(study.options, events, span, study.start, steps, cohort.tolerance))
+                span = start, blurred_range(cohort.exit[inside] if inside.sum() >= FEWEST else cohort.exit)[1]
+                rows[stratum].append(
+                    learn_baseline(
+                        study.options, events, span, (study.start, cohort.exit[inside].max()), steps, cohort.tolerance
+                    )
+                )
         return rows
 
     def _learn_waits(self) -> list[float]:

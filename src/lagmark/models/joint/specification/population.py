@@ -9,6 +9,7 @@ from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.cohort.exclusions import Exclusion, first_ids
 from lagmark.cohort.visits import subject_origins
+from lagmark.disclosure import blurred_range
 from lagmark.errors import LagmarkError, UnfitError, first_few
 from lagmark.formula.evaluate import Learnt, categories, level_codes
 from lagmark.formula.scopes import subject_scope
@@ -74,14 +75,15 @@ def washed_out(cohort: Cohort, washout: float) -> Flags:
 
 
 def learn_starts(cohort: Cohort, options: JointOptions) -> dict[str, float | None]:
-    """The earliest entry; and the entry and the origin of everyone, which are None if subjects have their own."""
+    """A time just before all entries; and everyone's entry and origin, or None where subjects have their own."""
     earliest, origin = float(cohort.entry.min()), options.origin
     if origin is not None and not -np.inf < origin <= earliest + cohort.tolerance:
         raise LagmarkError(f"origin={origin:g} must be at or before the earliest entry, {earliest:g}.")
     if origin is None and not cohort.delayed_entry:
         origin = earliest
     entry = None if np.ptp(cohort.entry) else earliest
-    return {"start": earliest, "entry": entry, "origin": None if origin is None else min(origin, earliest)}
+    start = earliest if entry is not None else max(blurred_range(cohort.entry)[0], min(earliest, 0.0))
+    return {"start": start, "entry": entry, "origin": None if origin is None else min(origin, earliest)}
 
 
 def origins(cohort: Cohort, common: float | None) -> Floats:

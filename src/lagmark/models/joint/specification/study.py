@@ -10,6 +10,7 @@ import numpy as np
 
 from lagmark.arrays import Flags, Floats
 from lagmark.cohort import Cohort
+from lagmark.disclosure import FEWEST, blurred_quantiles
 from lagmark.errors import LagmarkError, UnfitError
 from lagmark.formula.evaluate import Learnt
 from lagmark.formula.hazard import HazardFormula, Vocabulary
@@ -65,7 +66,7 @@ class Study:
         elif self.learnt["entry"] is not None:
             cohort = cohort.with_outcome(entry=np.full(cohort.n_subjects, self.learnt["entry"]))
         self.cohort, self.origins = cohort, origins(cohort, self.learnt["origin"])
-        self.start: float = self.learnt["start"]
+        self.start: float = float(cohort.entry.min()) if end is None else self.learnt["start"]
         self.causes: list[str] = self.learnt["causes"]
         self.end = float(cohort.exit.max()) if end is None else end
         self.span = float(self.origins.min()), self.end
@@ -141,9 +142,18 @@ class Study:
 
     def _factor_maker(self, fitting: bool) -> FactorMaker:
         """Splines of time in the hazard get their knots from the event times."""
-        subject = np.flatnonzero(self.cohort.cause) if fitting else np.argmin(self.cohort.entry, keepdims=True)
-        time = self.cohort.exit[subject] if fitting else np.array([min(self.end, self.learnt["last_event"])])
-        self.learnt.setdefault("last_event", float(time.max()))
+        cohort = self.cohort
+        if fitting:
+            subject = np.flatnonzero(cohort.cause)
+            time = cohort.exit[subject]
+            self.learnt["typical_time"] = float(
+                blurred_quantiles(cohort.exit if len(time) < FEWEST else time, np.array([0.5]))[0]
+            )
+        else:  # Any one time in follow-up will name the columns.
+            subject, typical_time = np.argmin(cohort.entry, keepdims=True), self.learnt["typical_time"]
+            time = np.where(
+                cohort.entry[subject] < typical_time, typical_time, cohort.entry[subject] + typical_time / 1e6
+            )
         typical = time_scope(time, replace(subject_scope(self.cohort), entry=self.cohort.entry), subject)
         return FactorMaker(self.cohort, typical, self.learnt["constants"], self.span)
 
