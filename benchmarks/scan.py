@@ -19,8 +19,8 @@ import lagmark as lm
 
 FORMULA, SUBJECTS = "value(feature, lag=1) + age + sex + bmi", 5_000
 # By model: the features that are timed, the peer, its R packages, and the ratio to reach on one core.
-WORK = {"cox": (2_048, "R agreg.fit", ["survival"], 20.0), "joint": (96, "R JM", ["JM"], 400.0)}
-FEATURES_IN_R = 20
+WORK = {"cox": (2_048, "R agreg.fit", ["survival"], 20.0), "joint": (96, "R JM", ["JM"], 1000.0)}
+FEATURES_IN_R, LINE = 20, "feature ~ time + (time | id)"
 
 
 def time_in_r(model: str, subjects: pd.DataFrame, assays: pd.DataFrame) -> float | None:
@@ -45,15 +45,21 @@ def speed(model: str) -> None:
     cohort = lm.Cohort(subjects, assays)
     values = cohort.read_features(cohort.features)
 
-    def timed(cells: np.ndarray, n_jobs: int = 1) -> float:
+    def timed(cells: np.ndarray, n_jobs: int = 1, **options) -> float:
         data = cohort.with_features(cohort.features, cells)
-        return best_time(lambda: lm.scan(FORMULA, data, model, n_jobs=n_jobs, progress=False), budget=4) / n_features
+        return (
+            best_time(lambda: lm.scan(FORMULA, data, model, n_jobs=n_jobs, progress=False, **options), budget=4)
+            / n_features
+        )
 
     usual, work = timed(values), f"{model.capitalize()} scan"
     gaps = np.where(np.random.default_rng(1).random(values.shape) < 0.2, np.nan, values)
+    theirs = time_in_r(model, subjects, assays)
+    as_peer = [Row(f"{work}, JM's line", timed(values, markers=LINE), peer, theirs, 480)] if model == "joint" else []
     print_table(
         [
-            Row(f"{work}, one core", usual, peer, time_in_r(model, subjects, assays), target),
+            Row(f"{work}, one core", usual, peer, theirs, target),
+            *as_peer,
             Row(f"{work}, two cores", timed(values, n_jobs=2), "one core", usual, 1.7),
             Row(f"{work}, 20% missing", timed(gaps), "complete", usual, 0.67),
             Row(f"{work}, log-normal", timed(np.exp(values)), "Gaussian", usual, 0.2),

@@ -29,6 +29,10 @@ _FUSE = ("contract",)
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52
 
+# glibc keeps freed memory up to twice the largest block that it has freed. Without this one, it returns a fit's
+# temporary arrays to the system and faults them in again, which takes a tenth of the fit's time.
+np.empty(30 << 20, dtype=np.uint8)
+
 
 class _LanesType(types.Type):
     def __init__(self) -> None:

@@ -170,7 +170,7 @@ def integrate(rule: Rule, height: Lanes, at: BlockNodes, nodes: Nodes, work: Int
     clear(as_lanes(work.second))
     for cause in range(len(nodes.moments)):
         clear(as_lanes(nodes.moments)[cause, :, : at.size])
-    total = spread(0.0)
+    total, used = spread(0.0), _locals_in_use(at, work)
     for n in range(len(rule.weights)):
         for d in range(len(mode)):
             u = mode[d]
@@ -183,10 +183,25 @@ def integrate(rule: Rule, height: Lanes, at: BlockNodes, nodes: Nodes, work: Int
         for i in range(len(score)):
             score[i] += density * local[i]
         if second_order:
-            _add_moments(density, at.size, nodes, work)
+            _add_moments(density, at.size, used, nodes, work)
     for i in range(len(score)):
         score[i] /= total
     return total
+
+
+@lean_piece
+def _locals_in_use(at: BlockNodes, work: Integral) -> int:
+    """The local parameters after these belong to a late stretch of the baseline, which nobody in the block reaches."""
+    used, support = len(at.cause), at.support
+    while (
+        used > len(work.k2)
+        and support[used - 1, 0] >= support[used - 1, 1]
+        and support[used - 1, 2] >= support[used - 1, 3]
+    ):
+        if lane_sum(abs(at.event[used - 1, at.block])) != 0.0:
+            break
+        used -= 1
+    return local_index(used, len(work.k2), len(work.point))
 
 
 @lean_piece
@@ -202,10 +217,10 @@ def _local_scores(at: BlockNodes, nodes: Nodes, work: Integral) -> None:
 
 
 @lean_piece
-def _add_moments(density: Lanes, count: int, nodes: Nodes, work: Integral) -> None:
+def _add_moments(density: Lanes, count: int, used: int, nodes: Nodes, work: Integral) -> None:
     local, second = as_lanes(work.local), as_lanes(work.second)
     point, mass, moments = as_lanes(work.point), as_lanes(nodes.mass), as_lanes(nodes.moments)
-    for i in range(len(local)):
+    for i in range(used):
         weighted = density * local[i]
         for k in range(i + 1):
             second[i, k] += weighted * local[k]

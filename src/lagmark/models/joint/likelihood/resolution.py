@@ -25,7 +25,7 @@ class Resolution(NamedTuple):
 
 
 LADDER = (
-    Resolution(3, 6, 4, (4, 2), (4, 2), gentle_kinks=False),
+    Resolution(3, 6, 4, (3, 2), (4, 2), gentle_kinks=False),
     Resolution(4, 6, 6, (6, 3), (6, 3, 2), gentle_kinks=False),
     Resolution(5, 7, 9, (9, 5), (9, 4, 3)),
     Resolution(6, 9, 12, (14, 8), (13, 6, 4, 3)),

@@ -45,14 +45,16 @@ class Schedule:
     def __init__(self, design: Design, parts: Sequence[Part]) -> None:
         self.design, self.parts = design, parts
         self._entries = Entries(TimeBasis(design))
-        self._multipliers = self._entries.multipliers()
+        multipliers = self._entries.multipliers()
+        self._multipliers = [part.in_lanes(multipliers.take(part.subject, axis=1)) for part in parts]
         self._timelines: dict[int, list[Timeline]] = {}
         self._programs: dict[tuple[Layout, int], Program] = {}
 
     def timelines(self, level: int) -> list[Timeline]:
         if level not in self._timelines:
             self._timelines[level] = [
-                build_timeline(self._entries, self._multipliers, part, LADDER[level]) for part in self.parts
+                build_timeline(self._entries, multipliers, part, LADDER[level])
+                for part, multipliers in zip(self.parts, self._multipliers, strict=True)
             ]
         return self._timelines[level]
 

@@ -98,10 +98,11 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
         shared_weights[cause], own_weights[cause] = live[shared], live[own].reshape(-1, WIDTH)
         functions = [entries.function(cause, kept) for kept in range(len(terms))]
         functions += range(first_baseline, first_baseline := first_baseline + baseline.size)
-        cause_of[functions], of_cause = cause, part.cause[events] == cause + 1
+        cause_of[functions], of_cause = cause, np.flatnonzero(part.cause[events] == cause + 1)
+        ended = events[of_cause]
         for function, values in zip(functions, (*terms, *baseline.basis(time)), strict=True):
             shared_values[function], own_values[function] = values[shared], values[own].reshape(-1, WIDTH)
-            at_event[function].ravel()[events] = values[own.stop :] * of_cause
+            at_event[function].ravel()[ended] = values[own.stop :][of_cause]
 
     n_shared, reached = part.in_lanes(n_whole * points), shared_values != 0
     before, after = (np.count_nonzero(each.cumsum(axis=1) == 0, axis=1) for each in (reached, reached[:, ::-1]))
@@ -116,7 +117,7 @@ def build_timeline(entries: Entries, multipliers: Floats, part: Part, resolution
         own=own_values,
         own_weights=own_weights,
         event=at_event,
-        multipliers=part.in_lanes(multipliers[:, part.subject]),
+        multipliers=multipliers,
     )
 
 

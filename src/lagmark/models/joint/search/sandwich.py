@@ -27,8 +27,12 @@ def influence(side: MarkerSide, units: Iterable[ByUnit], theta: Floats, directio
         q, along_sigma, precision = len(marker.trajectory.random), directions[log_sigma], np.exp(-2 * theta[log_sigma])
         weights = np.column_stack([-theta[betas], directions[betas] - np.outer(theta[betas], along_sigma)])
         weights = np.vstack([weights, np.append(1.0, along_sigma)])  # on (X, y): the residual, then each direction
-        samples = weights[:-1].T @ marker.trajectory.design[:, q:].T + np.outer(weights[-1], marker.standard)
-        found += precision * marker.trajectory.by_subject(np.nan_to_num(samples[1:] * samples[0], copy=False).T)
+        samples = (marker.trajectory.design @ np.pad(weights[:-1], ((q, 0), (0, 0)))).T + np.outer(
+            weights[-1], marker.standard
+        )
+        found += precision * marker.trajectory.by_subject(
+            np.where(np.isnan(marker.standard), 0.0, samples[1:] * samples[0]).T
+        )
         for part, measurements in zip(side.parts, mixed.measurements, strict=True):
             rows = weights.T @ measurements.rows[:, :, q:]
             found[part.subject] -= precision * by_subject((rows[:, :, 1:] * rows[:, :, :1]).sum(axis=1), part)

@@ -48,7 +48,7 @@ def _rank_p(marker: Marker, beta: Floats) -> float:
     """
     trajectory, present = marker.trajectory, ~np.isnan(marker.standard)
     fixed = trajectory.design[:, len(trajectory.random) :]
-    squares = (marker.standard - fixed @ beta)[present] ** 2
+    squares = (marker.standard - trajectory.design @ np.pad(beta, (len(trajectory.random), 0)))[present] ** 2
     if squares @ squares * len(squares) < _HEAVY_TAILS * squares.sum() ** 2:
         return 0.0
     _, place, ties = np.unique(marker.standard[present], return_inverse=True, return_counts=True)

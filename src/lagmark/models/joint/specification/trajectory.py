@@ -1,8 +1,9 @@
 """One marker's mixed model on a cohort: its design at the samples, and its trajectory as a function of time."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -171,10 +172,11 @@ class Trajectory:
         return values
 
     def _at_samples(self, columns: Sequence[Product]) -> Floats:
-        values = np.ones((len(columns), len(self.rows)))
-        for index, column in enumerate(columns):
-            for pick in column.picks:
-                values[index] *= self._pick_at_samples(pick)
+        values, at_samples = np.empty((len(columns), len(self.rows))), cache(self._pick_at_samples)
+        for row, column in zip(values, columns, strict=True):
+            row[:] = (
+                math.prod(map(at_samples, column.picks[1:]), start=at_samples(column.picks[0])) if column.picks else 1.0
+            )
         return values
 
     def _pick_at_samples(self, pick: Pick) -> Floats:
