@@ -7,8 +7,8 @@ from numba import uintp
 
 from lagmark.arrays import Floats, Ints
 from lagmark.models.joint.kernel.tables import Measurements
-from lagmark.numerics.compiling import kernel
-from lagmark.numerics.lanes import WIDTH
+from lagmark.numerics.compiling import kernel, lean_piece
+from lagmark.numerics.lanes import WIDTH, Lanes, as_lanes, spread, where_positive
 
 
 @kernel
@@ -20,35 +20,43 @@ def rotate_samples(
     place: tuple[int, int, int],
     out: Measurements,
     left: Floats,
+    scratch: Floats,
 ) -> None:
     """Givens rotations of the rows (Z, X, y), which are exact for any number of samples and for replicates.
 
     `design` is (samples, q + p) and `response` is NaN where a sample is not used. Lane k serves `subjects[k]`.
-    `place` is the marker, its first random effect and q. What remains of each sample's row is written to `left`
-    (samples, q + p + 1), which may have a single row if that is not wanted.
+    `place` is the marker, its first random effect and q. What remains of each sample's (X, y) is written to `left`
+    (samples, p + 1), which has no rows if that is not wanted. `scratch` is (q + p + 1, W).
     """
     marker, first, q = place
-    width = design.shape[1] + 1
-    kept = np.empty((q, width))
-    for unit in range(len(subjects)):
-        block, lane, count = unit // WIDTH, unit % WIDTH, 0
-        kept.fill(0.0)
-        for sample in range(sample_start[subjects[unit]], sample_start[subjects[unit] + 1]):
-            if math.isnan(response[sample]):
-                continue
-            work = left[min(sample, len(left) - 1)]
-            for k in range(width - 1):
-                work[k] = design[sample, k]
-            work[width - 1] = response[sample]
-            for i in range(q):
-                square = kept[i, i] * kept[i, i] + work[i] * work[i]
-                if square > 0.0:
-                    scale = 1.0 / math.sqrt(square)
-                    cosine, sine = kept[i, i] * scale, work[i] * scale
-                    for k in range(uintp(i), uintp(width)):
-                        kept[i, k], work[k] = cosine * kept[i, k] + sine * work[k], cosine * work[k] - sine * kept[i, k]
-            count += 1
-        for i in range(q):
+    width, rows = design.shape[1] + 1, as_lanes(out.rows)
+    work, places = as_lanes(scratch), np.empty(WIDTH, dtype=np.int64)
+    for block in range(len(rows)):
+        members = subjects[block * WIDTH : (block + 1) * WIDTH]
+        for visit in range(max([sample_start[subject + 1] - sample_start[subject] for subject in members])):
             for k in range(width):
-                out.rows[block, first + i, k, lane] = kept[i, k]
-        out.counts[block, marker, lane] = count
+                work[k] = spread(0.0)
+            for lane, subject in enumerate(members):
+                sample = sample_start[subject] + visit
+                places[lane] = -1 if sample >= sample_start[subject + 1] or math.isnan(response[sample]) else sample
+                if places[lane] >= 0:
+                    for k in range(width - 1):
+                        scratch[k, lane] = design[uintp(sample), k]
+                    scratch[width - 1, lane] = response[sample]
+                    out.counts[block, marker, lane] += 1.0
+            for i in range(q):
+                _rotate(rows[block, first + i], work, i)
+            for lane in range(len(members) if len(left) else 0):
+                if places[lane] >= 0:
+                    for k in range(width - q):
+                        left[uintp(places[lane]), k] = scratch[uintp(q + k), lane]
+
+
+@lean_piece
+def _rotate(kept: Lanes, work: Lanes, pivot: int) -> None:
+    """Turn `work` into `kept` until its entry at the pivot is 0."""
+    square = kept[pivot] * kept[pivot] + work[pivot] * work[pivot]
+    scale = where_positive(square, 1.0 / math.sqrt(square), 0.0)
+    cosine, sine = where_positive(square, kept[pivot] * scale, 1.0), work[pivot] * scale
+    for k in range(pivot, len(work)):
+        kept[k], work[k] = cosine * kept[k] + sine * work[k], cosine * work[k] - sine * kept[k]

@@ -71,10 +71,12 @@ def measure(markers: Sequence[Marker], part: Part, left: Floats | None = None) -
     out = Measurements(
         lane_zeros(part.n_blocks, sum(q for q, _ in sizes), width), lane_zeros(part.n_blocks, len(markers))
     )
-    first, left = 0, np.empty((1, width)) if left is None else left
+    first, left = 0, np.empty((0, 0)) if left is None else left
     for index, (marker, (q, _)) in enumerate(zip(markers, sizes, strict=True)):
         design, start = marker.trajectory.design, marker.trajectory.sample_start
-        rotate_samples(design, marker.standard, start, part.subject, (index, first, q), out, left)
+        rotate_samples(
+            design, marker.standard, start, part.subject, (index, first, q), out, left, lane_zeros(design.shape[1] + 1)
+        )
         first += q
     return out
 
@@ -82,7 +84,9 @@ def measure(markers: Sequence[Marker], part: Part, left: Floats | None = None) -
 def remainder_rows(marker: Marker, design: Floats) -> Floats:
     """Of each sample's (X, y), what its subject's random effects cannot reach. `design` is Z and then this X."""
     start, q = marker.trajectory.sample_start, len(marker.trajectory.random)
-    blocks, left = -(-(len(start) - 1) // WIDTH), np.zeros((len(design), design.shape[1] + 1))
-    out = Measurements(lane_zeros(blocks, q, left.shape[1]), lane_zeros(blocks, 1))
-    rotate_samples(design, marker.standard, start, np.arange(len(start) - 1), (0, 0, q), out, left)
-    return left[:, q:]
+    blocks, left = -(-(len(start) - 1) // WIDTH), np.zeros((len(design), design.shape[1] + 1 - q))
+    out = Measurements(lane_zeros(blocks, q, design.shape[1] + 1), lane_zeros(blocks, 1))
+    rotate_samples(
+        design, marker.standard, start, np.arange(len(start) - 1), (0, 0, q), out, left, lane_zeros(design.shape[1] + 1)
+    )
+    return left

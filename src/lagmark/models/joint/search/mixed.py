@@ -51,9 +51,9 @@ def fit_mixed(
 ) -> MixedFit:
     """If it `screens`, subjects must differ: in level and, if a link reads only that (`needs_change`), in slope."""
     layout = Layout.independent([marker.trajectory])
-    left = np.zeros((len(marker.standard), sum(layout.sizes[0]) + 1))
+    left = np.zeros((len(marker.standard), layout.n_betas + 1))
     measurements = [measure([marker], part, left) for part in parts]
-    remainder = (left.T @ left)[layout.n_effects :, layout.n_effects :]
+    remainder = left.T @ left
     counts = np.concatenate([each.counts.ravel() for each in measurements])
     n_samples = int(counts.sum())
     start, plain_loglik = starting_values(marker, layout, measurements, remainder, counts)

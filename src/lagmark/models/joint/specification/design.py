@@ -22,7 +22,7 @@ from lagmark.models.joint.specification.study import Study
 
 MAX_COEFFICIENTS = 500
 _PROBED_EVENTS = 256
-_RISK_SETS, _MOST_AT_RISK = 24, 256  # They give a link's standard deviation to about 1%.
+_RISK_SETS, _MOST_AT_RISK = 16, 256  # They give a link's standard deviation to about 1%.
 
 
 class RiskSets(NamedTuple):

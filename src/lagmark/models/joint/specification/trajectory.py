@@ -1,6 +1,5 @@
 """One marker's mixed model on a cohort: its design at the samples, and its trajectory as a function of time."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -174,9 +173,9 @@ class Trajectory:
     def _at_samples(self, columns: Sequence[Product]) -> Floats:
         values, at_samples = np.empty((len(columns), len(self.rows))), cache(self._pick_at_samples)
         for row, column in zip(values, columns, strict=True):
-            row[:] = (
-                math.prod(map(at_samples, column.picks[1:]), start=at_samples(column.picks[0])) if column.picks else 1.0
-            )
+            row[:] = at_samples(column.picks[0]) if column.picks else 1.0
+            for pick in column.picks[1:]:
+                row *= at_samples(pick)
         return values
 
     def _pick_at_samples(self, pick: Pick) -> Floats:
