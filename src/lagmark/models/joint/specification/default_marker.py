@@ -15,7 +15,7 @@ from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.disclosure import blurred_quantiles
 from lagmark.errors import UnfitError
-from lagmark.formula.evaluate import evaluate
+from lagmark.formula.evaluate import evaluate, interact
 from lagmark.formula.hazard import HazardFormula
 from lagmark.formula.links import Link
 from lagmark.formula.scopes import subject_scope
@@ -122,7 +122,7 @@ class DefaultMarker:
         return _leverage(sampled, counts, probed, self._probe_weight) <= _SPLINE_LEVERAGE
 
     def _with_levels(self, subject: Ints) -> list[_Covariate]:
-        """The covariates that the mean has room for. The widest categories go first."""
+        """The covariates that the mean has room for. The widest are the first to be left out."""
         sampled = np.count_nonzero(np.bincount(subject))
         room = min(2 + sampled // _SUBJECTS_A_COEFFICIENT, self._room)
         widths = np.array([len(each.values) for each in self._covariates], dtype=np.int64)
@@ -195,13 +195,12 @@ def _covariates(formula: HazardFormula, cohort: Cohort) -> Iterator[_Covariate]:
     scope = subject_scope(cohort)
     for term in _subject_level_terms(formula, cohort):
         try:
-            factors = [evaluate(node, scope, {}).values for node in term]
+            factors = [evaluate(node, scope, {}) for node in term]
         except UnfitError:  # A lone stratum; any other such fault is the hazard's to report.
             continue
-        if np.prod([float(len(each)) for each in factors]) <= MAX_FIXED_EFFECTS:
-            values = factors[0]
-            for other in factors[1:]:
-                values = np.concatenate(other[:, None] * values)
+        # Only nested strata can be wider and still be fitted, and their factors stand for them.
+        if math.prod(len(each.names) for each in factors) <= MAX_FIXED_EFFECTS:
+            values = interact(factors).values
             if np.ptp(values, axis=1).any():
                 yield _Covariate(":".join(render(node, BINDING[":"] + 1) for node in term), _standardised(values))
 

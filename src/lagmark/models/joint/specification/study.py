@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from lagmark.arrays import Flags, Floats
+from lagmark.arrays import Flags, Floats, Ints
 from lagmark.cohort import Cohort
 from lagmark.disclosure import FEWEST, blurred_quantiles
 from lagmark.errors import LagmarkError, UnfitError
@@ -135,7 +135,7 @@ class Study:
         changed.learnt["markers"][index] = learnt
         return changed
 
-    def _usable(self, rows: np.ndarray) -> Flags:
+    def _usable(self, rows: Ints) -> Flags:
         usable = np.zeros(len(self.cohort.samples), dtype=bool)
         usable[rows] = True
         return usable
