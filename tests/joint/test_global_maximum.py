@@ -75,3 +75,14 @@ def test_a_well_determined_fit_is_not_searched_again(design, monkeypatch):
     monkeypatch.setattr(problem, "other_starts", partial(counted, starts, problem.other_starts))
     assert lm.joint("value(f0000, lag=1) + age", lm.simulate(**design)).converged
     assert not starts
+
+
+@pytest.mark.parametrize("extra", ["", " + strata(sex)"])
+def test_the_corrected_first_step_saves_passes_and_ends_at_the_same_maximum(monkeypatch, extra):
+    cohort, formula = lm.simulate(3000, seed=5), "value(f0000, lag=1) + age" + extra
+    corrected = lm.joint(formula, cohort)
+    monkeypatch.setattr("lagmark.models.joint.search.problem.first_step", lambda *_: None)
+    plain = lm.joint(formula, cohort)
+    assert corrected.fitted.solution.passes < plain.fitted.solution.passes
+    gap = (corrected.coefficients["estimate"] - plain.coefficients["estimate"]) / plain.coefficients["std_error"]
+    assert gap.abs().max() < 0.005

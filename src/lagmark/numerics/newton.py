@@ -89,18 +89,20 @@ def maximise(
     slack: float = 0.0,
     shortest: float = 0.0,
     score_only: Callable[[Floats], Point] | None = None,
+    last_length: float = 0.0,
 ) -> Optimum:
     """Climb until the next step is shorter than `tolerance` standard errors.
 
     The `size` of a step is at most `max_change`. A step may lose `slack`, the error of an
     approximate log-likelihood, and still be taken. The search ends if a step fails although it was cut to `shortest`
     standard errors. Where a step should end the search, `score_only` tests that at less cost, with the old information.
+    `last_length` is that of a step that led to the start.
     """
     if not start.finite:
         return Optimum(
             start, Step(np.zeros_like(start.theta), np.inf, np.zeros_like(start.information), False), 0, False
         )
-    point, last_length = start, 0.0
+    point = start
     for iteration in range(max_iter + 1):
         step = newton_step(point)
         if step.length < tolerance or iteration == max_iter:

@@ -26,6 +26,7 @@ class Associations:
     places: Ints
     covariance: Floats
     ridge: Floats  # the penalty's curvature in each
+    loadings: Floats  # (associations, probed events, K)
 
     @classmethod
     def of(cls, design: Design, side: MarkerSide, held: Sequence[int]) -> "Associations":
@@ -36,9 +37,12 @@ class Associations:
             row *= (steady * timed(column.others.part("timed")) / scale)[:, None]
         covariance = np.kron(np.eye(design.n_causes), np.tensordot(loadings, loadings, axes=((1, 2), (1, 2))))
         free = np.delete(np.arange(len(covariance)), held)
-        return cls(
-            side.layout.size + np.arange(len(free)), covariance[free][:, free], _ridge(design, side, covariance)[free]
-        )
+        places, ridge = side.layout.size + np.arange(len(free)), _ridge(design, side, covariance)[free]
+        return cls(places, covariance[free][:, free], ridge, loadings[free % len(loadings)])
+
+    def variance_over_time(self, theta: Floats) -> Floats:
+        """With one cause, proportional to the variance of the log hazard at each of the design's probed events."""
+        return np.square(np.tensordot(theta[self.places], self.loadings, axes=1)).sum(axis=1)
 
     def step_size(self, change: Floats) -> float:
         return max(largest(np.delete(change, self.places)), self._spread(change))

@@ -42,10 +42,10 @@ class Climb:
     n_points: Callable[[int], int]
     associations: Associations
 
-    def checked(self, start: Point, n_subjects: int) -> Summit:
+    def checked(self, start: Point, n_subjects: int, last_length: float = 0.0) -> Summit:
         """Maximise under the coarsest rule, which gave `start`, then under finer ones until one confirms the last."""
         loglik_agreement = _LOGLIK_AGREEMENT * max(1.0, n_subjects / 1000)
-        found, level, spare = self._maximise(start, 0, _APPROACH, last=False), 0, _SPARE_ROUNDS
+        found, level, spare = self._maximise(start, 0, _APPROACH, False, last_length), 0, _SPARE_ROUNDS
         while level < TOP_LEVEL:
             if not found.converged and self.n_points(level + 1) > _COSTLY_RULE:
                 break
@@ -98,7 +98,9 @@ class Climb:
         found = self._maximise(start, level, _QUICK)
         return Summit(found, level, found.converged)
 
-    def _maximise(self, start: Point, level: int, tolerance: float, last: bool = True) -> Optimum:
+    def _maximise(
+        self, start: Point, level: int, tolerance: float, last: bool = True, last_length: float = 0.0
+    ) -> Optimum:
         """Only the `last` search needs the information at its end."""
         return maximise(
             lambda theta: self.likelihood(theta, level),
@@ -110,4 +112,5 @@ class Climb:
             slack=0.01,
             shortest=_SHORTEST_STEP / 4**level,
             score_only=None if last else lambda theta: self.likelihood(theta, level, False),
+            last_length=last_length,
         )

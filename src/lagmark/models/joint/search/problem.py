@@ -14,6 +14,7 @@ from lagmark.models.joint.search.associations import Associations
 from lagmark.models.joint.search.climb import Climb, Summit
 from lagmark.models.joint.search.constraints import Constraints
 from lagmark.models.joint.search.covariance import SMALLER_MODELS
+from lagmark.models.joint.search.first_step import first_step
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.models.joint.search.null import NullHazard, describe_slot
 from lagmark.models.joint.search.restarts import other_starts
@@ -63,11 +64,14 @@ class Problem:
             return null_design_effect(side, likelihood, free, tested, theta, level)
 
         climb, level = Climb(objective, likelihood.n_points, associations), quick_level or 0
-        apart, null_effect = np.concatenate([side.start, self.null.theta])[constraints.free], np.inf
+        apart, null_effect, stride = np.concatenate([side.start, self.null.theta])[constraints.free], np.inf, 0.0
         if start is None or not (first := objective(start[constraints.free], level)).finite:
             first = objective(apart, level)
             null_effect = effect_at_null(everything, first, level)
-        summit = climb.checked(first, count) if quick_level is None else climb.quick(first, level)
+            step = first_step(self.design, constraints, associations, first)
+            if step and (further := objective(step[0], level)).finite and further.loglik > first.loglik:
+                first, stride = further, step[1]
+        summit = climb.checked(first, count, stride) if quick_level is None else climb.quick(first, level)
         summit = climb.highest(summit, other_starts(side, associations, apart, summit.optimum), count)
         if not summit.checked and associations.run_away(summit.optimum.theta):
             self._refuse_runaway(alphas[associations.strongest(summit.optimum.theta)] - side.layout.size)
