@@ -50,6 +50,20 @@ def test_the_higher_of_two_maxima_is_found(seed, monkeypatch):
     assert row["chisq"] == pytest.approx(2 * (fit.loglik - apart.loglik), abs=0.05)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_spikes_are_tried_as_slopes_and_as_noise(seed, monkeypatch):
+    plain = lm.simulate(120, seed=seed, lag=0, slope_spread=0)
+    subject, time, values = plain.samples.subject, plain.samples.time, plain.assay_column("f0000").to_numpy(copy=True)
+    values[np.isin(subject, np.flatnonzero(np.bincount(subject) == 2)[:3]) & (time == 0)] += [40, 25, 15]
+    cohort = lm.Cohort(plain.subjects, pd.DataFrame({"id": subject, "time": time, "f0000": values}))
+    fit = fit_to(cohort)
+    monkeypatch.setattr(mixed, "_SPIKY", np.inf)
+    nearest = fit_to(cohort)
+    assert fit.converged
+    assert nearest.converged
+    assert fit.loglik > nearest.loglik + 100
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_no_random_start_ends_higher(seed):
     fitted, rng = fit_to(few_repeats(seed)).fitted, np.random.default_rng(seed)

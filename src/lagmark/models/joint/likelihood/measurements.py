@@ -16,6 +16,8 @@ from lagmark.numerics.collinearity import independent_columns
 from lagmark.numerics.lanes import WIDTH, lane_zeros
 
 _REPEATS = 1e-4  # The share of a marker's variance that the others leave unexplained
+EXTREME_TAILS = 20.0  # kurtosis, beyond which most subjects lie within a fraction of a standard deviation
+_FEW_SAMPLES = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,11 @@ class Marker:
     def kurtosis(self) -> float:
         squares = np.square(self.standard[~np.isnan(self.standard)])
         return float(squares @ squares * len(squares) / squares.sum() ** 2)
+
+    @property
+    def dominated(self) -> bool:
+        """Whether a few extreme samples hold most of the variance. Their number is about n / kurtosis."""
+        return self.kurtosis > max(EXTREME_TAILS, np.count_nonzero(~np.isnan(self.standard)) / _FEW_SAMPLES)
 
 
 def refuse_repeats(markers: Sequence[Marker]) -> None:

@@ -20,6 +20,7 @@ from lagmark.numerics.newton import Optimum, Point, maximise
 
 _FEW_SPARE = 0.25  # The share of samples beyond those that each subject's own random effects can fit
 _LOOSE_NOISE = 0.05  # The standard error of log σ
+_SPIKY = 10.0  # kurtosis. In simulations of early spikes, second maxima began at about 17.
 _MOST_NOISE = -0.2  # log σ of a standardised marker
 _HIGHER = 0.01
 
@@ -28,7 +29,8 @@ _HIGHER = 0.01
 class MixedFit:
     """On the standardised marker. `measurements` follow the parts.
 
-    `others` are θ with much more and much less noise, if the samples hardly tell it from the spread of slopes.
+    `others` are θ with much more and much less noise, if the samples hardly tell it from the spread of slopes, and
+    the lower maxima of a marker whose spikes may be either.
     """
 
     marker: Marker
@@ -61,10 +63,12 @@ def fit_mixed(
     found, others = maximise_mixed(likelihood, start), []
     require_noise(marker, np.exp(2 * found.theta[-1]))
     spare = np.maximum(counts - layout.n_effects, 0).sum()
-    if layout.n_effects > 1 and spare < _FEW_SPARE * n_samples and not 0 < found.step.inverse[-1, -1] < _LOOSE_NOISE**2:
-        others = _other_noise(likelihood, found.theta, remainder, spare)
-        rivals = [maximise_mixed(likelihood, theta) for theta in others]
+    loose = spare < _FEW_SPARE * n_samples and not 0 < found.step.inverse[-1, -1] < _LOOSE_NOISE**2
+    if layout.n_effects > 1 and (loose or marker.kurtosis > _SPIKY):
+        starts = _other_noise(likelihood, found.theta, remainder, spare)
+        rivals = [maximise_mixed(likelihood, theta) for theta in starts]
         rivals = [each for each in rivals if each.converged and np.exp(2 * each.theta[-1]) > NO_NOISE]
+        others = starts if loose else [each.theta for each in rivals if each.peak < found.peak - _HIGHER]
         best = max(rivals, key=lambda each: each.peak, default=found)
         if best.peak > found.peak + _HIGHER:
             found, others = best, [*others, found.theta]

@@ -1,8 +1,8 @@
 """Where else to start, if the data leave room for a higher maximum.
 
-Second maxima are of two kinds. With few repeated samples, what is noise at one maximum is the spread of slopes at the
-other. And where a few extreme subjects hold an association near 0, the rest may prefer a large one. Both show at the
-first maximum as a wide standard error, so a well-determined fit is not searched again.
+Second maxima are of two kinds. With few repeated samples or with spikes, what is noise at one maximum is the spread of
+slopes at the other. And where a few extreme subjects hold an association near 0, the rest may prefer a large one. Both
+show as a wide standard error or as extreme tails, and no other fit is searched again.
 """
 
 from collections.abc import Iterator
@@ -10,14 +10,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from lagmark.arrays import Floats
+from lagmark.models.joint.likelihood.measurements import EXTREME_TAILS
 from lagmark.models.joint.search.associations import Associations
 from lagmark.models.joint.search.marker_side import MarkerSide
 from lagmark.numerics.newton import Optimum
 
 _LOOSE_ASSOCIATION = 0.5  # Its standard error, as a standard deviation of the log hazard
-_EXTREME_TAILS = 20.0  # kurtosis, beyond which most subjects lie within a fraction of that deviation
 _LEAP = 2.5  # standard errors
-_LONGEST_LEAP = 4.0
+_SHORT_LEAP, _LONGEST_LEAP = 1.5, 4.0  # standard deviations of the log hazard
 
 
 def other_starts(side: MarkerSide, associations: Associations, apart: Floats, found: Optimum) -> Iterator[Floats]:
@@ -29,10 +29,10 @@ def other_starts(side: MarkerSide, associations: Associations, apart: Floats, fo
         # Given the others, since links that nearly repeat each other are loose without having further maxima.
         precision = np.linalg.pinv(found.step.inverse[places][:, places], hermitian=True).diagonal()
         errors = deviations / np.sqrt(np.maximum(precision, 1e-12))
-        extreme = any(marker.kurtosis > _EXTREME_TAILS for marker in side.markers)
-        if errors[loosest := int(errors.argmax())] > _LOOSE_ASSOCIATION / (2 if extreme else 1):
-            leap = np.zeros(len(apart))
-            leap[places[loosest]] = (
-                _LONGEST_LEAP if extreme else min(_LEAP * errors[loosest], _LONGEST_LEAP)
-            ) / deviations[loosest]
-            yield from (found.theta + leap, found.theta - leap)
+        extreme = any(marker.kurtosis > EXTREME_TAILS for marker in side.markers)
+        loosest, dominated = int(errors.argmax()), any(marker.dominated for marker in side.markers)
+        if errors[loosest] > _LOOSE_ASSOCIATION / (2 if extreme else 1) or (dominated and deviations[loosest] > 0):
+            leaps = [_LONGEST_LEAP if extreme else min(_LEAP * errors[loosest], _LONGEST_LEAP)]
+            unit = np.eye(len(apart))[places[loosest]] / deviations[loosest]
+            for leap in leaps + [_SHORT_LEAP] * dominated:
+                yield from (found.theta + leap * unit, found.theta - leap * unit)
