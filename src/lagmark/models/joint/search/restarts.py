@@ -31,7 +31,7 @@ def other_starts(side: MarkerSide, associations: Associations, apart: Floats, fo
         errors = deviations / np.sqrt(np.maximum(precision, 1e-12))
         extreme = any(marker.kurtosis > EXTREME_TAILS for marker in side.markers)
         loosest, dominated = int(errors.argmax()), any(marker.dominated for marker in side.markers)
-        if errors[loosest] > _LOOSE_ASSOCIATION / (2 if extreme else 1) or (dominated and deviations[loosest] > 0):
+        if errors[loosest] > _LOOSE_ASSOCIATION / (5 if dominated else 2 if extreme else 1):
             leaps = [_LONGEST_LEAP if extreme else min(_LEAP * errors[loosest], _LONGEST_LEAP)]
             unit = np.eye(len(apart))[places[loosest]] / deviations[loosest]
             for leap in leaps + [_SHORT_LEAP] * dominated:
