@@ -29,10 +29,18 @@ def other_starts(side: MarkerSide, associations: Associations, apart: Floats, fo
         # Given the others, since links that nearly repeat each other are loose without having further maxima.
         precision = np.linalg.pinv(found.step.inverse[places][:, places], hermitian=True).diagonal()
         errors = deviations / np.sqrt(np.maximum(precision, 1e-12))
-        extreme = any(marker.kurtosis > EXTREME_TAILS for marker in side.markers)
-        loosest, dominated = int(errors.argmax()), any(marker.dominated for marker in side.markers)
-        if errors[loosest] > _LOOSE_ASSOCIATION / (5 if dominated else 2 if extreme else 1):
-            leaps = [_LONGEST_LEAP if extreme else min(_LEAP * errors[loosest], _LONGEST_LEAP)]
-            unit = np.eye(len(apart))[places[loosest]] / deviations[loosest]
-            for leap in leaps + [_SHORT_LEAP] * dominated:
-                yield from (found.theta + leap * unit, found.theta - leap * unit)
+        loosest = int(errors.argmax())
+        unit = np.zeros(len(apart))
+        unit[places[loosest]] = 1.0
+        for leap in _leaps(side, errors[loosest]):
+            change = leap / deviations[loosest] * unit
+            yield from (found.theta + change, found.theta - change)
+
+
+def _leaps(side: MarkerSide, error: float) -> list[float]:
+    """How far from its estimate to start an association with this error. Heavier tails make a smaller one suspect."""
+    if error > _LOOSE_ASSOCIATION / 5 and any(marker.dominated for marker in side.markers):
+        return [_LONGEST_LEAP, _SHORT_LEAP]
+    if error > _LOOSE_ASSOCIATION / 2 and any(marker.kurtosis > EXTREME_TAILS for marker in side.markers):
+        return [_LONGEST_LEAP]
+    return [min(_LEAP * error, _LONGEST_LEAP)] if error > _LOOSE_ASSOCIATION else []
